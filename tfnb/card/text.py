@@ -1,0 +1,25 @@
+"""The card for a terminal, a log or an export."""
+
+from __future__ import annotations
+
+from typing import Any
+
+ALLOW_HINT = "The cell has not run. To run it anyway, run `%tfnb allow` and then the cell."
+MANUAL_HINT = "tfnb cannot rewrite this code: make the change by hand. After a change to a file, restart the kernel."
+
+
+def sentences(card: dict[str, Any]) -> list[str]:
+    return [*card["details"], *([card["cause"]["sentence"]] if card["cause"] else [])]
+
+
+def as_text(card: dict[str, Any]) -> str:
+    lines = [f"{card['title']}  [{card['rule']}]", *sentences(card)]
+    for patch in (*card["patches"], *card["manual"]):
+        lines += ["", patch["title"]]
+        for edit in patch["edits"]:
+            lines += [f"{edit['label']}:"] * (len(patch["edits"]) > 1)
+            lines += [f"{row['sign']} {row['text']}" for row in edit["diff"]]
+        lines += filter(None, [patch["effect"], patch.get("plan", MANUAL_HINT), *patch.get("warnings", ())])
+    if card["status"] == "blocked":
+        lines += ["", ALLOW_HINT]
+    return "\n".join(lines)

@@ -1,0 +1,159 @@
+"""Runs the rules, ranks what they find, and turns their fixes into patches with plans."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tfnb.evidence.failure import Failure
+from tfnb.finding import Finding, Location, Patch, Plan, Status
+from tfnb.notebook.cells import Notebook, Run
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.modules import LocalModules
+from tfnb.notebook.plan import Planner
+from tfnb.notebook.program import Program
+from tfnb.notebook.rebase import line_after_edit
+from tfnb.notebook.rewrite import CannotPatch
+from tfnb.notebook.source import Site
+from tfnb.rules import catalogue
+from tfnb.rules.context import Context
+from tfnb.rules.rule import Fix, Problem, Rule
+from tfnb.runtime.packages import Packages
+
+log = logging.getLogger("tfnb")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What surrounds the notebook's text. The defaults know nothing, and assume the newest releases."""
+
+    packages: Packages = field(default_factory=Packages)
+    modules: LocalModules = field(default_factory=LocalModules)
+    namespace: Mapping[str, Any] = field(default_factory=dict)
+
+
+def after_failure(notebook: Notebook, failure: Failure, setting: Setting) -> Finding | None:
+    """The cause of the failure of the history's last run."""
+    program = Program(notebook, setting.modules, notebook.history[-1])
+    context = Context(program, setting.packages, setting.namespace, failure)
+    ranked = []
+    for rule, problem in _problems(context):
+        confirmed = failure.says(*rule.signatures)
+        # Unconfirmed, the facts count only for the very call that raised.
+        is_innermost = bool(context.failing) and problem.trigger.site == context.failing[-1].site
+        if context.is_failing(problem.trigger) and (confirmed or (problem.certain and is_innermost)):
+            ranked.append(((not confirmed, not problem.certain, not problem.fixes), rule, problem))
+    if not ranked:
+        return None
+    _, rule, problem = min(ranked, key=lambda entry: entry[0])
+    return _finding(program, rule, problem, "failed")
+
+
+def before_running(notebook: Notebook, run: Run, setting: Setting) -> Finding | None:
+    """The first failure that this run is sure to meet."""
+    program = Program(notebook, setting.modules, run)
+    sure = [
+        (rule, problem)
+        for rule, problem in _problems(Context(program, setting.packages, setting.namespace))
+        if problem.certain and not problem.trigger.at.doubtful and problem.trigger.at.step in program.focus_steps
+    ]
+    return _finding(program, *min(sure, key=lambda entry: entry[1].trigger.clock), "blocked") if sure else None
+
+
+def on_source(notebook: Notebook, setting: Setting) -> list[Finding]:
+    """What the text alone proves, one finding for each cause."""
+    program = Program(notebook, setting.modules)
+    found: dict[tuple[str, Site], tuple[Rule, Problem]] = {}
+    for rule, problem in _problems(Context(program, setting.packages)):
+        if problem.certain:
+            found.setdefault((rule.name, problem.cause), (rule, problem))
+    ordered = sorted(found.values(), key=lambda entry: entry[1].trigger.clock)
+    return [_finding(program, rule, problem, "warned") for rule, problem in ordered]
+
+
+def replanned(finding: Finding, notebook: Notebook, focus: Run, modules: LocalModules) -> Finding:
+    """The same patches, planned for what has run since. One whose cells have changed keeps its old plan."""
+    planner = Planner(notebook, modules, focus)
+
+    def renew(patch: Patch) -> Patch:
+        fits = all(edit.cell in notebook.by_id and notebook.by_id[edit.cell].text == edit.before for edit in patch.edits)
+        return replace(patch, plan=planner.plan(patch.edits, patch.plan.restart)) if fits else patch
+
+    return replace(finding, patches=tuple(map(renew, finding.patches)))
+
+
+def _problems(context: Context) -> Iterator[tuple[Rule, Problem]]:
+    for rule in catalogue():
+        try:
+            problems = list(rule.check(context))
+        except Exception:
+            log.exception("The rule %s failed", rule.name)
+            continue
+        yield from ((rule, problem) for problem in problems)
+
+
+def _finding(program: Program, rule: Rule, problem: Problem, status: Status) -> Finding:
+    planner = Planner(program.notebook, program.modules, program.focus) if program.focus else None
+    patches, obstacles = [], []
+    for fix in problem.fixes:
+        try:
+            patches.append(_patch(program, planner, fix))
+        except CannotPatch as obstacle:
+            obstacles.append(str(obstacle))
+        except Exception:
+            log.exception("A fix of the rule %s failed", rule.name)
+    applicable = [patch for patch in patches if _is_applicable(program, patch)]
+    # A patch that gives something up never overtakes one that does not, whatever it saves.
+    applicable.sort(key=lambda patch: (patch.safety == "choice", len(patch.plan.retrained)))
+    return Finding(
+        rule=rule.name,
+        title=problem.title,
+        status=status,
+        details=(*problem.details, *([] if patches else dict.fromkeys(filter(None, obstacles)))),
+        cause=_location(program, problem.cause),
+        why=rule.why,
+        patches=tuple(applicable),
+        manual=tuple(patch for patch in patches if patch not in applicable),
+    )
+
+
+def _is_applicable(program: Program, patch: Patch) -> bool:
+    return all(edit.cell in program.notebook.by_id for edit in patch.edits)
+
+
+def _patch(program: Program, planner: Planner | None, fix: Fix) -> Patch:
+    """Of the places at which the fix can be made, the one that retrains least."""
+    built: list[Patch] = []
+    obstacle = CannotPatch()
+    for prefer_origin in (True, False):
+        editor = Editor(program, prefer_origin)
+        try:
+            fix.edit(editor)
+            edits = editor.finish()
+        except CannotPatch as error:
+            obstacle = error
+            continue
+        if built and built[0].edits == edits:
+            break
+        labels = [edit.label for edit in edits]
+        place = " and ".join(labels) if len(labels) < 3 else f"{len(labels)} cells"
+        patch = Patch(f"{fix.title} in {place}", edits, fix.safety, fix.effect, Plan(restart=fix.restart))
+        if planner and _is_applicable(program, patch):
+            patch = replace(patch, plan=planner.plan(edits, fix.restart))
+        built.append(patch)
+        if _is_applicable(program, patch) and not patch.plan.retrained:
+            break
+    if not built:
+        raise obstacle
+    return min(built, key=lambda patch: (not _is_applicable(program, patch), len(patch.plan.retrained)))
+
+
+def _location(program: Program, site: Site) -> Location:
+    source, text = site.source, site.source.line_text(site.line).strip()
+    if source.is_file:
+        return Location(None, program.modules.label(source), site.line, text)
+    cell = program.notebook.by_id.get(source.key)
+    line = line_after_edit(source.text, cell.text, site.line) if cell else site.line
+    return Location(cell and cell.id, f"cell {program.notebook.label(source.key)}", line, text)

@@ -1,0 +1,1 @@
+"""What happened: the failure, and read-only descriptions of live values."""

@@ -1,0 +1,74 @@
+"""Facts about an array, each known or unknown, and how to read them off a live one."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tfnb.evidence.live import inherits
+
+Shape = tuple[int | None, ...]
+Kind = Literal["integer", "float", "text", "other"]
+
+#: At most this many elements of an array are looked at.
+_MOST_ELEMENTS = 200_000
+_KINDS: dict[str, Kind] = {"b": "integer", "i": "integer", "u": "integer", "f": "float", "U": "text", "S": "text"}
+
+
+@dataclass(frozen=True)
+class Array:
+    shape: Shape
+    kind: Kind | None = None
+    lowest: float | None = None
+    highest: float | None = None
+    #: Every value is a whole number.
+    whole: bool | None = None
+    #: Along the last axis the values are not negative, and sum to one.
+    one_hot: bool | None = None
+    #: A pandas object, whose subscripts mean something else.
+    is_table: bool = False
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+
+def compatible(first: Shape, second: Shape) -> bool:
+    return len(first) == len(second) and all(a is None or b is None or a == b for a, b in zip(first, second, strict=True))
+
+
+def kind_of_dtype(name: str) -> Kind:
+    """For the name of a TensorFlow or Keras dtype."""
+    if name.startswith(("int", "uint", "bool")):
+        return "integer"
+    return "float" if "float" in name else "text" if name in ("string", "str") else "other"
+
+
+def describe_array(thing: Any) -> Array | None:
+    if "numpy" in sys.modules and type(thing) is sys.modules["numpy"].ndarray:
+        return _with_values(thing.shape, thing)
+    if type(thing).__module__.startswith("pandas") and inherits(thing, "pandas", "DataFrame", "Series"):
+        rows = max(1, _MOST_ELEMENTS // max(1, thing.size // max(1, len(thing))))
+        return _with_values(thing.shape, thing.iloc[:rows].to_numpy(), is_table=True)
+    if inherits(thing, "tensorflow", "EagerTensor"):
+        shape, kind = tuple(thing.shape), kind_of_dtype(thing.dtype.name)
+        small = thing.shape.num_elements() <= _MOST_ELEMENTS and kind in ("integer", "float")
+        return _with_values(shape, sys.modules["numpy"].asarray(thing)) if small else Array(shape, kind)
+    return None
+
+
+def _with_values(shape: Shape, array: Any, is_table: bool = False) -> Array:
+    numpy = sys.modules["numpy"]
+    kind = _KINDS.get(array.dtype.kind, "other")
+    if kind == "other" and array.dtype.kind == "O" and array.size and isinstance(array.flat[0], str | bytes):
+        kind = "text"
+    row_size = array.size // len(array) if array.ndim and array.size else 0
+    if kind not in ("integer", "float") or not 0 < row_size <= _MOST_ELEMENTS:
+        return Array(shape, kind, is_table=is_table)
+    sample = array[:: -(-array.size // _MOST_ELEMENTS)]
+    with numpy.errstate(all="ignore"):
+        lowest, highest = float(sample.min()), float(sample.max())
+        whole = kind == "integer" or bool((sample == numpy.floor(sample)).all())
+        one_hot = array.ndim > 1 and lowest >= 0 and bool((abs(sample.sum(axis=-1, dtype="float64") - 1) < 1e-2).all())
+    return Array(shape, kind, lowest, highest, whole, one_hot, is_table)

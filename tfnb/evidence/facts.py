@@ -1,0 +1,117 @@
+"""One place to ask about a value. Live objects answer first, then the code that makes the value."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from tfnb.evidence.arrays import Array, Shape, describe_array
+from tfnb.evidence.datasets import Dataset, describe_dataset, infer_dataset
+from tfnb.evidence.inference import Inference
+from tfnb.evidence.layers import shape_after
+from tfnb.evidence.live import Live, inherits, package_of
+from tfnb.notebook.models import Feed, Model, declared_shape, is_model
+from tfnb.notebook.values import UNKNOWN, Derived, Value
+
+KERAS_MODULES = ("keras", "tf_keras")
+
+
+class Facts:
+    def __init__(self, live: Live) -> None:
+        self.live = live
+        self._inference = Inference(self.array, self.number)
+        self._arrays: dict[Value, Array | None] = {}
+
+    def number(self, value: Value) -> int | None:
+        thing = self.live.of(value)
+        if type(thing) is int or inherits(thing, "numpy", "integer"):
+            return int(thing)
+        if isinstance(value, Derived) and value.operator == "item" and (index := value.inputs[1].integer) is not None:
+            base = value.inputs[0]
+            shape = self.shape(base) if isinstance(base, Derived) and base.detail == "shape" else None
+            return shape[index] if shape and -len(shape) <= index < len(shape) else None
+        return None
+
+    def string(self, value: Value) -> str | None:
+        thing = self.live.of(value)
+        return thing if type(thing) is str else str(thing) if package_of(thing) == "pathlib" else None
+
+    def shape(self, value: Value) -> Shape | None:
+        """The shape that this value spells, such as the argument of `Input`."""
+        thing = self.live.of(value)
+        if type(thing) in (tuple, list) and all(size is None or type(size) is int for size in thing):
+            return tuple(thing)
+        return self._inference.shape(value)
+
+    def array(self, value: Value) -> Array | None:
+        if value not in self._arrays:
+            self._arrays[value] = None
+            array = describe_array(self.live.of(value))
+            outdated = any(change >= self.live.now for change in value.owner.changes)
+            if array is None:
+                array, outdated = self._inference.infer(value), bool(value.owner.changes)
+            # A change in place keeps the shape of an array, but not its values, nor a table's columns.
+            if array is not None and outdated:
+                array = None if array.is_table or value.members() else Array(array.shape, array.kind)
+            self._arrays[value] = array
+        return self._arrays[value]
+
+    def dataset(self, value: Value) -> Dataset | None:
+        found, inferred = describe_dataset(self.live.of(value)), infer_dataset(value, self.dataset, self.array)
+        if found and found.labels and inferred and inferred.labels and inferred.labels.rank == found.labels.rank:
+            # The spec gives the shape; only the source arrays give the values.
+            return replace(found, labels=replace(inferred.labels, shape=found.labels.shape))
+        return found or inferred
+
+    def features(self, feed: Feed) -> Array | None:
+        dataset = self.dataset(feed.x.value)
+        return dataset.features if dataset else self.array(feed.x.value)
+
+    def labels(self, feed: Feed) -> Array | None:
+        if feed.y is not None:
+            return self.array(feed.y.value)
+        dataset = self.dataset(feed.x.value)
+        return dataset.labels if dataset else None
+
+    def keras_object(self, value: Value, kind: str = "Model") -> Any:
+        thing = self.live.of(value)
+        return thing if inherits(thing, KERAS_MODULES, kind) else None
+
+    def is_model(self, value: Value) -> bool:
+        if self.live.of(value) is not UNKNOWN:
+            return self.keras_object(value) is not None
+        return all(map(is_model, value.options))
+
+    def input_shape(self, model: Model) -> Shape | None:
+        """With the batch axis. A model that takes its shape from the first data has none until it has trained."""
+        layers = model.layers
+        if not layers:
+            return self._live_shape(model, "input_shape")
+        first = layers[0].made
+        if declared := declared_shape(first):
+            shape = self.shape(declared.value)
+            if shape is not None and None not in shape:
+                return (None, *shape)
+            return self._live_shape(model, "input_shape") or (None if shape is None else (None, *shape))
+        if first.short_name == "Dense" and (width := first.value("input_dim")):
+            return (None, self.number(width))
+        fits = [fit for fit in model.methods("fit") if fit.clock < self.live.now]
+        return self._live_shape(model, "input_shape") if fits or model.methods("build") else None
+
+    def output_shape(self, model: Model, features: Array | None = None) -> Shape | None:
+        live = self._live_shape(model, "output_shape")
+        if live or not (layers := model.layers):
+            return live
+        return shape_after(layers, self.input_shape(model) or (features and features.shape), self.number)
+
+    def _live_shape(self, model: Model, name: str) -> Shape | None:
+        thing = self.keras_object(model.value)
+        # A subclass may compute its shapes with code of its own.
+        if package_of(thing) not in KERAS_MODULES or self.live.is_outdated(model.value, model.clock):
+            return None
+        try:
+            shape = getattr(thing, name)
+        except (AttributeError, ValueError, RuntimeError):
+            return None
+        is_single = isinstance(shape, tuple) and all(size is None or isinstance(size, int) for size in shape)
+        return (None, *shape[1:]) if is_single and shape else None

@@ -1,0 +1,117 @@
+"""An exception, reduced to what rules need."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from types import FrameType, TracebackType
+from typing import Any
+
+_LONGEST_CHAIN = 20
+_LONGEST_MESSAGE = 50_000
+_VARIADIC = 0x04 | 0x08
+#: Python runs these as functions of their own, in some versions.
+_INLINE = frozenset({"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"})
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A frame of the person's own code, and the place at which it stood."""
+
+    file: str
+    function: str
+    line: int
+    #: The last line and column of the expression; None before Python 3.11.
+    end: tuple[int, int] | None = None
+    names: Mapping[str, Any] = field(default_factory=dict)
+    #: The arguments that a library's wrapper received from here.
+    passed: tuple[tuple[Any, ...], dict[str, Any]] | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    #: "Type: message" for the exception, and for each one that led to it.
+    messages: tuple[str, ...]
+    #: Outermost first, for the exception and then for each one that led to it.
+    stacks: tuple[tuple[Stop, ...], ...] = ()
+    #: The modules of all other frames.
+    modules: frozenset[str] = frozenset()
+
+    def says(self, *patterns: str) -> bool:
+        return any(re.search(pattern, message, re.S) for pattern in patterns for message in self.messages)
+
+    def passed_through(self, *packages: str) -> bool:
+        return any(part in packages for module in self.modules for part in module.split("."))
+
+    @classmethod
+    def of(cls, error: BaseException, is_own: Callable[[FrameType], bool]) -> Failure:
+        chain = _chain(error)
+        walks = [list(_walk(link.__traceback__)) for link in chain]
+        others = (entry.tb_frame for walk in walks for entry in walk if not is_own(entry.tb_frame))
+        return cls(
+            tuple(map(_message, chain)),
+            tuple(tuple(_stops(walk, is_own)) for walk in walks),
+            frozenset(str(frame.f_globals.get("__name__")) for frame in others),
+        )
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    chain = [error]
+    for link in chain:
+        grouped = link.args[1] if type(link).__name__.endswith("ExceptionGroup") and len(link.args) > 1 else ()
+        for earlier in (link.__cause__, link.__context__, *grouped):
+            new = isinstance(earlier, BaseException) and all(earlier is not seen for seen in chain)
+            if earlier is not None and new and len(chain) < _LONGEST_CHAIN:
+                chain.append(earlier)
+    return chain
+
+
+def _message(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    if len(text) > _LONGEST_MESSAGE:
+        text = f"{text[: _LONGEST_MESSAGE // 2]} … {text[-_LONGEST_MESSAGE // 2 :]}"
+    return f"{type(error).__name__}: {text}"
+
+
+def _walk(entry: TracebackType | None) -> Iterator[TracebackType]:
+    while entry is not None:
+        yield entry
+        entry = entry.tb_next
+
+
+def _stops(walk: list[TracebackType], is_own: Callable[[FrameType], bool]) -> Iterator[Stop]:
+    stops: list[Stop] = []
+    for entry, inner in itertools.zip_longest(walk, walk[1:]):
+        frame, code = entry.tb_frame, entry.tb_frame.f_code
+        if not is_own(frame) or entry.tb_lineno is None:
+            continue
+        # IPython 8 and later name a cell's code after its line.
+        function, names = "<module>" if code.co_name.startswith("<cell line") else code.co_name, frame.f_locals
+        if function in _INLINE and stops:
+            outer = stops.pop()
+            function, names = outer.function, {**outer.names, **names}
+        passed = _passed(inner.tb_frame) if inner and not is_own(inner.tb_frame) else None
+        stops.append(Stop(code.co_filename, function, entry.tb_lineno, _end(entry), names, passed))
+    return iter(stops)
+
+
+def _end(entry: TracebackType) -> tuple[int, int] | None:
+    positions = getattr(entry.tb_frame.f_code, "co_positions", None)
+    if positions is None or entry.tb_lasti < 0:
+        return None
+    _, line, _, column = next(itertools.islice(positions(), entry.tb_lasti // 2, None), (None,) * 4)
+    return None if line is None or column is None else (line, column)
+
+
+def _passed(frame: FrameType) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    """Keras wraps its methods in `(*args, **kwargs)`, which still holds the call's evaluated arguments."""
+    code = frame.f_code
+    if code.co_argcount or code.co_kwonlyargcount or code.co_flags & _VARIADIC != _VARIADIC:
+        return None
+    positional, named = (frame.f_locals.get(name) for name in code.co_varnames[:2])
+    return (positional, named) if type(positional) is tuple and type(named) is dict else None

@@ -1,0 +1,66 @@
+"""How the shape of a batch changes through a model's layers, as far as the source tells."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+
+from tfnb.evidence.arrays import Shape
+from tfnb.notebook.models import Layer, is_input
+from tfnb.notebook.values import UNKNOWN, Value
+
+RECURRENT = frozenset({"LSTM", "GRU", "SimpleRNN"})
+_SHAPE_KEEPING = re.compile(
+    r"Activation|Softmax|(Leaky|P)?ReLU|ELU|(Alpha|Gaussian)?Dropout|GaussianNoise|Rescaling|Masking|Identity"
+    r"|(Batch|Layer|Unit)?Normalization"
+)
+_SPATIAL = re.compile(r"(?:Separable|Depthwise)?Conv(\d)D(?:Transpose)?|(?:Max|Average|Avg)Pool(?:ing)?(\d)D")
+_GLOBAL_POOL = re.compile(r"Global\w+Pool(?:ing)?\dD")
+
+
+def keeps_shape(layer: Layer) -> bool:
+    return is_input(layer.made) or (layer.made.name.startswith("keras.") and bool(_SHAPE_KEEPING.fullmatch(layer.kind)))
+
+
+def recurrent_core(layer: Layer) -> Layer | None:
+    inner = layer.made.value("layer", 0) if layer.kind == "Bidirectional" else layer.made
+    core = layer._replace(made=inner)  # type: ignore[arg-type]
+    return core if getattr(inner, "name", "").startswith("keras.layers.") and core.kind in RECURRENT else None
+
+
+def needed_rank(layer: Layer) -> int | None:
+    """The rank of the batch that a convolution, a pooling or a recurrent layer insists on."""
+    if recurrent_core(layer):
+        return 3
+    spatial = _SPATIAL.fullmatch(layer.kind) if layer.made.name.startswith("keras.layers.") else None
+    return int(spatial[1] or spatial[2]) + 2 if spatial else None
+
+
+def shape_after(layers: Sequence[Layer], shape: Shape | None, number: Callable[[Value], int | None]) -> Shape | None:
+    for layer in layers:
+        shape = _through(layer, shape, number)
+    return shape
+
+
+def _through(layer: Layer, shape: Shape | None, number: Callable[[Value], int | None]) -> Shape | None:
+    def size(name: str, position: int) -> int | None:
+        value = layer.made.value(name, position)
+        return value and number(value)
+
+    if not layer.made.name.startswith("keras."):
+        return None
+    if keeps_shape(layer):
+        return shape
+    if layer.kind == "Flatten" or (_GLOBAL_POOL.fullmatch(layer.kind) and not layer.made.argument("keepdims")):
+        return (None, None)
+    if core := recurrent_core(layer):
+        sequences = core.made.option("return_sequences", default=False)
+        return None if sequences is UNKNOWN else (None,) * (3 if sequences else 2)
+    if rank := needed_rank(layer):
+        is_convolution = "Conv" in layer.kind and "Depthwise" not in layer.kind
+        return (*(None,) * (rank - 1), size("filters", 0) if is_convolution else None)
+    if shape is not None and layer.kind == "Dense":
+        return (*shape[:-1], size("units", 0))
+    if shape is not None and layer.kind == "Embedding":
+        return (*shape, size("output_dim", 1))
+    return None

@@ -1,0 +1,69 @@
+"""Finds the traced values at which a failure's frames stood."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tfnb.evidence.failure import Failure, Stop
+from tfnb.notebook.program import Program
+from tfnb.notebook.values import UNKNOWN, Call, Derived, Value
+
+
+class Halt(NamedTuple):
+    """One frame of the traceback. Before Python 3.11 several expressions of a line may be meant."""
+
+    stop: Stop
+    candidates: list[Value]
+
+
+def locate(program: Program, failure: Failure, namespace: Mapping[str, Any]) -> list[Halt]:
+    """For each of the person's frames, the call or subscript that it was executing."""
+    events = [value for value in program.values if value.bindings is not None]
+    halts: list[Halt] = []
+    for stack in failure.stacks:
+        callers: list[Value] = []
+        for stop in stack:
+            found = [event for event in events if _stands_at(event, stop)]
+            found = [event for event in found if event.at.frame.call in callers] or found
+            # A function that a library was given earlier, and calls only now.
+            found = found or [call for call in program.calls if call.at.frame.supposed and _stands_at(call, stop)]
+            exact = [event for event in found if stop.end == _end(event)]
+            callers = _likeliest(exact or found, stop, namespace)
+            halts.append(Halt(stop, callers))
+    return halts
+
+
+def _compiled_line(event: Value, line: int) -> int:
+    run = event.at.frame.run
+    return event.site.source.compiled_line(line, run.first_line if run else 1)
+
+
+def _end(event: Value) -> tuple[int, int]:
+    return _compiled_line(event, event.site.end_line), event.site.node.end_col_offset
+
+
+def _stands_at(event: Value, stop: Stop) -> bool:
+    site = event.site
+    if event.at.frame.name != stop.function or (site.source.is_file and site.source.key != stop.file):
+        return False
+    if not isinstance(event, Call) and not (isinstance(event, Derived) and event.operator == "item"):
+        return False
+    return _compiled_line(event, site.line) <= stop.line <= _compiled_line(event, site.end_line)
+
+
+def _likeliest(events: list[Value], stop: Stop, namespace: Mapping[str, Any]) -> list[Value]:
+    """Of the rounds of a loop, the one whose names agree best with the live ones."""
+    best: dict[object, tuple[int, Value]] = {}
+    for event in events:
+        seen: dict[Value, Any] = {}
+        conflicts = 0
+        for name, value in (event.bindings or {}).items():
+            live = stop.names.get(name, namespace.get(name, UNKNOWN))
+            if value.constant is not UNKNOWN:
+                conflicts += type(live) is not type(value.constant) or live != value.constant
+            else:
+                conflicts += seen.setdefault(value, live) is not live
+        if event.site not in best or conflicts < best[event.site][0]:
+            best[event.site] = (conflicts, event)
+    return [event for _, event in best.values()]

@@ -1,0 +1,26 @@
+"""The notebook's file, for the cells that no page has sent."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tfnb.notebook.cells import Cell
+from tfnb.notebook.ipynb import UnreadableNotebook, read_cells
+
+
+class SavedNotebook:
+    def __init__(self, namespace: Mapping[str, Any]) -> None:
+        name = namespace.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
+        # The name may be relative to the server's root, while the kernel starts in the notebook's folder.
+        self._paths = [Path(name).absolute(), Path(Path(name).name).absolute()] if isinstance(name, str) and name else []
+
+    def cells(self) -> list[Cell]:
+        for path in self._paths:
+            try:
+                return read_cells(path)
+            except UnreadableNotebook:
+                continue
+        return []

@@ -1,0 +1,1 @@
+"""tfnb inside IPython: hooks, magics, and the record of the session."""

@@ -1,0 +1,136 @@
+"""A traced notebook, and the questions that rules ask of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from tfnb.notebook.cells import Notebook, Run
+from tfnb.notebook.modules import LocalModules
+from tfnb.notebook.source import Site
+from tfnb.notebook.trace.tracer import Tracer
+from tfnb.notebook.values import Call, Derived, Step, Use, Value
+
+#: Older runs of a cell are left out of the trace, which keeps a long session cheap.
+_RUNS_A_CELL = 3
+
+
+class Program:
+    """The trace of what ran, then of the `focus` cell, then of the cells that are still to come.
+
+    `focus` is the run that failed (then it is the last of the history), or that is about to start.
+    """
+
+    def __init__(self, notebook: Notebook, modules: LocalModules | None = None, focus: Run | None = None) -> None:
+        self.notebook, self.focus = notebook, focus
+        self.modules = modules or LocalModules()
+        self._tracer = tracer = Tracer(self.modules)
+        #: The global names as the focus step found them, and the clock at that time.
+        self.names_now: dict[str, Value] = {}
+        self.now = 0
+        self.failed_step: Step | None = None
+        self.focus_steps: list[Step] = []
+        for run in _recent([run for run in notebook.history if run is not focus]):
+            for site in _statements(run):
+                if run.failed_line is None or site.line < run.failed_line:
+                    tracer.run_step(run, site.node)
+        if focus is not None:
+            self._trace_focus(focus)
+        for run in self._runs_to_come():
+            for site in _statements(run):
+                tracer.run_step(run, site.node)
+        tracer.suppose_uncalled()
+        self.steps, self.values, self.uses = tracer.steps, tracer.values, tracer.uses
+        self.environment = tracer.environment
+
+    def _trace_focus(self, focus: Run) -> None:
+        tracer, stopped = self._tracer, focus.failed_line or 0
+        for site in _statements(focus):
+            if not self.focus_steps or site.line <= stopped:
+                self.names_now, self.now = dict(tracer.globals.names), len(tracer.values)
+            tracer.watching = bool(stopped) and site.line <= stopped <= site.end_line
+            self.focus_steps.append(tracer.run_step(focus, site.node))
+            if tracer.watching and self.failed_step is None:
+                self.failed_step = self.focus_steps[-1]
+        tracer.watching = False
+
+    def _runs_to_come(self) -> list[Run]:
+        cells = list(self.notebook.cells)
+        after = next((i + 1 for i, cell in enumerate(cells) if self.focus and cell.id == self.focus.cell), 0)
+        ran = {(run.cell, run.text) for run in (*self.notebook.history, self.focus) if run}
+        earlier = [cell for cell in cells[:after] if (cell.id, cell.text) not in ran]
+        return [Run(cell.id, cell.text) for cell in (*cells[after:], *earlier)]
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        return [value for value in self.values if isinstance(value, Call)]
+
+    @cached_property
+    def _calls_by_name(self) -> dict[str, list[Call]]:
+        index: dict[str, list[Call]] = {}
+        for call in self.calls:
+            index.setdefault(f".{call.method}" if call.method else call.name, []).append(call)
+        return index
+
+    def calls_to(self, *names: str) -> list[Call]:
+        """Calls by canonical name (`keras.Input`), by method (`.fit`) or by prefix (`keras.optimizers.*`)."""
+        prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
+        keys = [key for key in self._calls_by_name if key in names or key.startswith(prefixes)]
+        return sorted((call for key in keys for call in self._calls_by_name[key]), key=lambda call: call.clock)
+
+    def derived(self, operator: str) -> list[Derived]:
+        return [value for value in self.values if isinstance(value, Derived) and value.operator == operator]
+
+    @cached_property
+    def _values_by_site(self) -> dict[Site, list[Value]]:
+        index: dict[Site, list[Value]] = {}
+        for value in self.values:
+            index.setdefault(value.site, []).append(value)
+        return index
+
+    def values_at(self, site: Site) -> list[Value]:
+        """Every value that this expression gave: one for each time that it was evaluated."""
+        return self._values_by_site.get(site, [])
+
+    @cached_property
+    def _uses_by_value(self) -> dict[Value, list[Use]]:
+        index: dict[Value, list[Use]] = {}
+        for use in self.uses:
+            for option in {use.value, *use.value.options}:
+                index.setdefault(option, []).append(use)
+        return index
+
+    def uses_of(self, value: Value) -> list[Use]:
+        return self._uses_by_value.get(value, [])
+
+    def uses_in(self, site: Site) -> Iterator[Use]:
+        return (use for use in self.uses if use.site.source is site.source and site.holds(use.site))
+
+    def name_of(self, value: Value) -> str | None:
+        """The name by which the notebook last knew this value."""
+        stored = (slot[1] for slot, written in value.at.step.writes.items() if written is value)
+        used = (use.site.text for use in self.uses_of(value) if use.site.text.isidentifier())
+        name = next(stored, None) or next(used, None)
+        return None if name is None else str(name)
+
+
+def _statements(run: Run) -> list[Site]:
+    sites = (Site(run.source, node) for node in run.source.statements)
+    return [site for site in sites if site.line >= run.first_line]
+
+
+def _recent(history: Sequence[Run]) -> list[Run]:
+    kept: list[Run] = []
+    counts: dict[str, int] = {}
+    for run in reversed(history):
+        # A resumed run stands on the run before it.
+        counts[run.cell] = counts.get(run.cell, 0) + (run.first_line == 1)
+        if counts[run.cell] <= _RUNS_A_CELL:
+            kept.append(run)
+    return kept[::-1]
+
+
+def in_notebook_order(notebook: Notebook, cells: set[str], modules: LocalModules) -> Program:
+    """The trace of these cells alone, each once, from the top."""
+    return Program(replace(notebook, cells=tuple(c for c in notebook.cells if c.id in cells), history=()), modules)

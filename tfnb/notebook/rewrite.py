@@ -1,0 +1,163 @@
+"""Collects range edits on the person's text. What lies outside the ranges stays byte for byte."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfnb.finding import Edit
+from tfnb.notebook.magics import split_lines
+from tfnb.notebook.program import Program
+from tfnb.notebook.rebase import range_after_edit
+from tfnb.notebook.source import Site, Source, source_of
+
+_ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.List, ast.Dict, ast.ListComp, ast.JoinedStr)
+
+
+class CannotPatch(Exception):
+    """No sound edit exists. The message, if there is one, tells the person why."""
+
+
+class _Range(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+class TextRewrite:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._ranges: dict[Source, list[_Range]] = {}
+
+    def splice(self, source: Source, start: int, end: int, text: str) -> None:
+        cell = None if source.is_file else self.program.notebook.by_id.get(source.key)
+        if cell is not None and cell.text != source.text:
+            moved = range_after_edit(source.text, cell.text, start, end)
+            if moved is None:
+                label = self.program.notebook.label(cell.id)
+                raise CannotPatch(f"Cell {label} has changed since it ran. Run it again first.")
+            source, (start, end) = cell.source, moved
+        edit = _Range(start, end, text.replace("\r\n", "\n").replace("\n", source.newline))
+        if edit not in self._ranges.setdefault(source, []):
+            self._ranges[source].append(edit)
+
+    def replace(self, site: Site, text: str) -> None:
+        self.splice(site.source, site.start, site.end, text)
+
+    def wrap(self, site: Site, before: str, after: str) -> None:
+        if before:
+            self.splice(site.source, site.start, site.start, before)
+        self.splice(site.source, site.end, site.end, after)
+
+    def append(self, site: Site, suffix: str) -> None:
+        """Adds `.method()` or `[index]` to an expression."""
+        self.wrap(site, *(("", suffix) if isinstance(site.node, _ATOMS) else ("(", f"){suffix}")))
+
+    def set_string(self, site: Site, value: str) -> None:
+        """Writes a string, in the quotes that are there."""
+        quote = site.text[-1] if site.text[-1] in "'\"" else '"'
+        self.replace(site, repr(value) if quote in value or "\\" in value else f"{quote}{value}{quote}")
+
+    # Statements
+
+    def insert_before(self, statement: Site, code: str) -> None:
+        source, first = statement.source, _first_on_line(statement)
+        begins_line = not source.masked.text[source.offset(first.line) : first.start].strip()
+        if begins_line and (first == statement or source.text.startswith("%time", first.start)):
+            start = source.offset(first.line)
+            self.splice(source, start, start, _indented(code, first.indent) + "\n")
+        elif "\n" in code or hasattr(statement.node, "body"):
+            raise CannotPatch
+        else:
+            self.splice(source, statement.start, statement.start, f"{code}; ")
+
+    def insert_after(self, statement: Site, code: str) -> None:
+        source = statement.source
+        if _has_own_lines(statement):
+            end = source.offset(statement.end_line) + len(source.line_text(statement.end_line))
+            self.splice(source, end, end, "\n" + _indented(code, statement.indent))
+        elif "\n" in code:
+            raise CannotPatch
+        else:
+            self.splice(source, statement.end, statement.end, f"; {code}")
+
+    def delete(self, *statements: Site) -> None:
+        for statement in statements:
+            source, block = statement.source, statement.block
+            if statement.parent and statement == block[0] and all(other in statements for other in block):
+                self.replace(statement, "pass")
+            elif _has_own_lines(statement):
+                self._delete_lines(source, statement.line, statement.end_line)
+            elif source.text[statement.start - 1 : statement.start] == " " and "%time" in source.line_text(statement.line):
+                raise CannotPatch
+            elif (following := block[block.index(statement) + 1 :]) and following[0].line == statement.end_line:
+                self.splice(source, statement.start, following[0].start, "")
+            else:
+                self.replace(statement, "pass")
+
+    def _delete_lines(self, source: Source, first: int, last: int) -> None:
+        self.splice(source, source.offset(first), source.offset(last + 1), "")
+
+    @staticmethod
+    def code_of(*statements: Site) -> str:
+        """The statements with their trailing comments, unindented, to insert elsewhere."""
+        return "\n".join(map(_unindented, statements))
+
+    def finish(self) -> tuple[Edit, ...]:
+        notebook = self.program.notebook
+        order = {cell.id: index for index, cell in enumerate(notebook.cells)}
+        edits = []
+        for source in sorted(self._ranges, key=lambda source: order.get(source.key, -1)):
+            after = _applied(source.text, self._ranges[source])
+            if source.parses and not source_of(source.key, after, source.is_file).parses:
+                raise CannotPatch
+            label = self.program.modules.label(source) if source.is_file else f"cell {notebook.label(source.key)}"
+            if after != source.text:
+                edits.append(Edit(source.key, source.text, after, label))
+        if not edits:
+            raise CannotPatch
+        return tuple(edits)
+
+
+def _applied(text: str, ranges: Sequence[_Range]) -> str:
+    pieces, position = [], 0
+    for start, end, new in sorted(ranges, key=lambda edit: edit[:2]):
+        if start < position:
+            raise CannotPatch
+        pieces += [text[position:start], new]
+        position = end
+    result = "".join([*pieces, text[position:]])
+    # Deleting the last line must not leave the line break before it.
+    return result.rstrip("\r\n") if position == len(text) and not text.endswith("\n") else result
+
+
+def _first_on_line(statement: Site) -> Site:
+    return next(other for other in statement.block if other.end_line >= statement.line)
+
+
+def _has_own_lines(statement: Site) -> bool:
+    source = statement.source
+    before = source.text[source.offset(statement.line) : statement.start]
+    after = source.masked.text[statement.end : source.offset(statement.end_line + 1)].strip().lstrip("; ")
+    return not before.strip() and (not after or after.startswith("#"))
+
+
+def _lines_in_strings(nodes: Sequence[ast.AST]) -> set[int]:
+    """The lines that continue a string: their indentation is part of its value."""
+    strings = (n for node in nodes for n in ast.walk(node) if isinstance(n, ast.Constant | ast.JoinedStr))
+    return {line for node in strings for line in range(node.lineno + 1, (node.end_lineno or 0) + 1)}
+
+
+def _unindented(statement: Site) -> str:
+    if not _has_own_lines(statement):
+        return statement.text
+    kept, indent = _lines_in_strings([statement.node]), statement.indent
+    lines = ((n, statement.source.line_text(n)) for n in range(statement.line, statement.end_line + 1))
+    return "\n".join(text if number in kept else text.removeprefix(indent) for number, text in lines)
+
+
+def _indented(code: str, indent: str) -> str:
+    kept = _lines_in_strings(source_of("", code).statements)
+    lines = enumerate(split_lines(code), 1)
+    return "".join(line if number in kept or not line.strip() else indent + line for number, line in lines)

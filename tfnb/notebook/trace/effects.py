@@ -1,0 +1,172 @@
+"""Records what a call that the tracer cannot enter reads and changes."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Hashable, Iterable
+
+from tfnb.notebook import library
+from tfnb.notebook.trace.state import CONTENTS, State
+from tfnb.notebook.values import Call, Value, is_call
+
+_GLOBAL_RANDOM = ("random", "global")
+
+
+class Effects(State):
+    def apply_effects(self, call: Call, callbacks: int) -> None:
+        """`callbacks` is the digest of what the functions among the arguments do."""
+        call.stateful = library.makes_state(call)
+        call.digest = hash((self._read_inputs(call), callbacks, self._read_files(call)))
+        self._draw(call)
+        self.note(call.digest)
+        if call.stateful or call.name in ("zip", "list", "tuple"):
+            call.parts += self._stateful_among(call.inputs)
+        if call.stateful or call.name == library.GRAPH_RESET or call.name.endswith("Strategy"):
+            self.place.step.renews = True
+        if call.name in library.SETTINGS:
+            self.write(("setting", library.SETTINGS[call.name]), call.digest)
+        if call.positional and (call.name in library.MUTATING_FUNCTIONS or self._is_draw(call, "shuffle")):
+            self.change_contents(call.positional[0].value, call.digest)
+        if target := call.value("out"):
+            self.change_contents(target, call.digest)
+        if call.receiver is not None:
+            for receiver in call.receiver.options:
+                self._apply_method(call, receiver)
+        self._write_files(call)
+
+    def change_contents(self, value: Value, digest: int) -> None:
+        for option in value.options:
+            self.mutate((option.owner, CONTENTS), digest)
+
+    def _read_inputs(self, call: Call) -> int:
+        on_model = call.receiver is not None and call.receiver.owner.stateful
+        builds = (call.stateful and bool(call.name or self._stateful_among(call.inputs[1:]))) or (
+            on_model and call.method in library.STRUCTURE_METHODS
+        )
+        deep = not builds and call.name != "keras.utils.plot_model"
+        replaced = "weights" if call.method in library.WEIGHT_LOADERS else None
+        if call.receiver is not None and library.is_data_tool(call.receiver) and call.short_name.startswith("fit"):
+            replaced = "weights"
+        subject = self.observe(call.receiver or call.callee, deep, skip=replaced)
+        arguments = [(argument.name, self.observe(argument.value, deep)) for argument in call.arguments]
+        uses_settings = (library.is_tensorflow(call) or on_model) and call.name not in library.SETTINGS
+        settings = [self.read(("setting", key)) for key in self.keys_of("setting")] if uses_settings else []
+        return hash((subject, call.method, *arguments, *settings))
+
+    def _stateful_among(self, values: Iterable[Value]) -> list[Value]:
+        held = (member.owner for value in values for member in self.reach(value, deep=False))
+        return [value for value in dict.fromkeys(held) if value.stateful or value.parts]
+
+    def _apply_method(self, call: Call, receiver: Value) -> None:
+        owner, method = receiver.owner, call.method or ""
+        given = [argument.value for argument in call.arguments]
+        if method in library.VIEW_METHODS:
+            call.owner = owner
+        if owner.stateful and method in ("add", "compile"):
+            owner.parts += self._stateful_among(given)
+        if library.is_data_tool(owner) and method in ("fit", "fit_transform"):
+            self.write((owner, "weights"), call.digest)
+        elif method in library.TRAINING_METHODS or (method == "apply" and owner.stateful):
+            self.place.step.trains.append(call)
+            self.place.step.renews = True
+            updated = [owner] if method.startswith(("fit", "train")) else [owner, *self._stateful_among(given)]
+            for part in self._with_parts(updated):
+                self.mutate((part, "weights"), call.digest)
+        elif method in library.WEIGHT_LOADERS and (owner.stateful or method.endswith("weights")):
+            # Loading into one layer leaves the model's other weights as they were.
+            change = self.write if receiver is owner else self.mutate
+            for part in self._with_parts([owner]):
+                change((part, "weights"), call.digest)
+        elif method == "compile":
+            self.write((owner, "compiled"), call.digest)
+        elif method in library.MUTATING_METHODS or call.option("inplace") is True:
+            self.mutate((owner, CONTENTS), call.digest)
+
+    def _with_parts(self, values: Iterable[Value]) -> list[Value]:
+        reached = (held for value in values for held in self.reach(value, deep=True) if held is value or held.stateful)
+        return list(dict.fromkeys(held.owner for held in reached))
+
+    # Randomness
+
+    @staticmethod
+    def _is_draw(call: Call, method: str | None = None) -> bool:
+        return is_call(call.receiver, *library.GENERATORS) and method in (None, call.method)
+
+    def _draw(self, call: Call) -> None:
+        step = self.place.step
+        if call.name in library.SEEDS:
+            self.write(_GLOBAL_RANDOM, call.digest)
+        elif call.name in library.GENERATORS:
+            step.renews |= not call.arguments
+            self.write(("random", call), call.digest)
+        elif self._is_draw(call):
+            step.draws = True
+            self.mutate(("random", call.receiver), 0)
+        elif call.name.startswith(library.RANDOM_MODULES) or (
+            call.short_name in library.SHUFFLERS
+            and not (call.argument("random_state") or call.method == "shuffle" or call.option("shuffle") is False)
+        ):
+            step.draws = True
+            if "global" in self.keys_of("random"):
+                self.mutate(_GLOBAL_RANDOM, 0)
+            else:
+                step.renews = True
+
+    # Files
+
+    @staticmethod
+    def _file_keys(call: Call) -> list[Hashable]:
+        named = [a for a in call.arguments if a.name and any(word in a.name for word in ("path", "file", "dir"))]
+        keys: list[Hashable] = []
+        for argument in call.positional[:2] + named:
+            value = argument.value
+            if value.string:
+                keys.append(posixpath.normpath(value.string))
+            elif not value.owner.stateful and _may_be_path(value):
+                keys.append(value.digest)
+        return keys
+
+    def _read_files(self, call: Call) -> int:
+        written = self.keys_of("file")
+        if not written or call.name in ("print", *library.FILE_CALLBACKS) or self._writes(call):
+            return 0
+        wanted = self._file_keys(call)
+        return hash(tuple(self.read(("file", key)) for key in written if any(_same_file(key, w) for w in wanted)))
+
+    def read_files_named_in(self, command: str) -> int:
+        named = [key for key in self.keys_of("file") if isinstance(key, str) and key in command]
+        return hash(tuple(self.read(("file", key)) for key in named))
+
+    @staticmethod
+    def _writes(call: Call) -> bool:
+        if call.name == "open":
+            return str(call.option("mode", 1, "r"))[:1] in "wx"
+        return call.short_name in library.FILE_WRITERS
+
+    def _write_files(self, call: Call) -> None:
+        writers = [call] if self._writes(call) else []
+        if call.method == "fit" and (callbacks := call.value("callbacks")):
+            held = self.reach(callbacks, deep=False)
+            writers += [value for value in held if isinstance(value, Call) and value.name in library.FILE_CALLBACKS]
+        for writer in writers:
+            for key in self._file_keys(writer):
+                self.write(("file", key), call.digest)
+        # What goes through an open file goes into the file.
+        for handle in call.inputs:
+            if isinstance(handle, Call) and handle.name == "open" and str(handle.option("mode", 1, "r"))[:1] in "wxa":
+                for key in self._file_keys(handle)[:1]:
+                    self.write(("file", key), hash((self.place.step.digest, call.digest)))
+
+
+def _may_be_path(value: Value) -> bool:
+    if isinstance(value, Call):
+        return value.name.startswith(("os.path.", "pathlib.", "tempfile.", "str")) or value.method == "format"
+    return getattr(value, "operator", "") in ("format", "Add", "Div", "Mod") and any(
+        part.string is not None for part in value.inputs
+    )
+
+
+def _same_file(written: Hashable, wanted: Hashable) -> bool:
+    if isinstance(written, str) and isinstance(wanted, str):
+        return wanted == written or wanted.startswith((written + "/", written + ".")) or written.startswith(wanted + "/")
+    return written == wanted

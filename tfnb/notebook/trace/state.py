@@ -1,0 +1,212 @@
+"""The tracer's memory: names, the slots that steps read and write, and branches."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from tfnb.notebook.names import from_star
+from tfnb.notebook.source import Site
+from tfnb.notebook.values import (
+    UNKNOWN,
+    Derived,
+    Either,
+    Frame,
+    Place,
+    Scope,
+    Slot,
+    Step,
+    Symbol,
+    Use,
+    Value,
+)
+
+V = TypeVar("V", bound=Value)
+_Undo = dict[tuple[Scope, str], Value | None]
+_BUILTINS = frozenset(dir(builtins))
+
+#: The slot for an object's contents, or for a model's layers.
+CONTENTS = "contents"
+
+
+class State:
+    place: Place
+
+    def __init__(self) -> None:
+        self.globals = Scope()
+        self.values: list[Value] = []
+        self.uses: list[Use] = []
+        self.watching = False
+        self._written: dict[Hashable, dict[Hashable, tuple[Step, int]]] = {}
+        self._undo: list[_Undo] = []
+
+    @property
+    def frame(self) -> Frame:
+        return self.place.frame
+
+    def site(self, node: Any) -> Site:
+        return Site(self.place.statement.source, node)
+
+    @contextmanager
+    def within(self, **changes: Any) -> Iterator[None]:
+        outer = self.place
+        self.place = outer._replace(**changes)
+        try:
+            yield
+        finally:
+            self.place = outer
+
+    def make(self, kind: type[V], node: Any, identity: Hashable, inputs: Sequence[Value] = ()) -> V:
+        value = kind(self.site(node), self.place, len(self.values), hash(identity), inputs)
+        self.values.append(value)
+        return value
+
+    def unknown(self, node: Any, identity: Hashable = None) -> Value:
+        return self.make(Value, node, identity)
+
+    def symbol(self, node: Any, path: str) -> Symbol:
+        symbol = self.make(Symbol, node, path)
+        symbol.path = path
+        return symbol
+
+    def derive(self, node: Any, operator: str, inputs: Sequence[Value], detail: Hashable = None) -> Derived:
+        value = self.make(Derived, node, (operator, detail, *map(self.observe, inputs)), inputs)
+        value.operator, value.detail = operator, detail
+        return value
+
+    def either(self, node: Any, values: Iterable[Value], condition: int = 0) -> Value:
+        options = list(dict.fromkeys(option for value in values for option in value.options))
+        if len(options) == 1 or all(isinstance(option, Symbol) for option in options):
+            return options[0]
+        return self.make(Either, node, (condition, *(option.digest for option in options)), options)
+
+    def remember_bindings(self, value: Value) -> None:
+        if self.watching:
+            scopes = reversed(list(self.frame.scope.outwards()))
+            value.bindings = {name: bound for scope in scopes for name, bound in scope.names.items()}
+
+    # Slots
+
+    def note(self, digest: int) -> None:
+        """Makes the running step's identity depend on `digest`."""
+        step = self.place.step
+        step.digest = hash((step.digest, digest))
+
+    def keys_of(self, owner: Hashable) -> list[Hashable]:
+        return list(self._written.get(owner, ()))
+
+    def read(self, slot: Slot) -> int:
+        owner, key = slot
+        first = (owner.at.step if isinstance(owner, Value) else None, 0)
+        writer, digest = self._written.get(owner, {}).get(key, first)
+        if writer is not self.place.step:
+            self.place.step.reads.setdefault(slot, writer)
+        return digest
+
+    def write(self, slot: Slot, digest: int, value: Value | None = None) -> None:
+        owner, key = slot
+        if isinstance(owner, Value) and owner.at.step is not self.place.step:
+            # Making the object anew resets this slot, and leaves its holders with the old object.
+            owner.at.step.writes.setdefault(slot, None)
+            owner.at.step.renews = True
+        if isinstance(owner, Value) and key == CONTENTS:
+            owner.changes.append(len(self.values) - 1)
+        self._written.setdefault(owner, {})[key] = (self.place.step, digest)
+        self.place.step.writes[slot] = value
+        self.note(digest)
+
+    def mutate(self, slot: Slot, digest: int) -> None:
+        self.write(slot, hash((self.read(slot), digest)))
+
+    def observe(self, value: Value, deep: bool = False, skip: Hashable = None) -> int:
+        """Reads a value's contents, and returns their digest. `deep` takes in weights and parts too."""
+        if value.constant is not UNKNOWN or isinstance(value, Symbol):
+            return value.digest
+        digests = []
+        for held in self.reach(value, deep):
+            digests.append(held.digest)
+            if held.constant is not UNKNOWN or isinstance(held, Symbol):
+                continue
+            owner = held.owner
+            keys = self.keys_of(owner) if deep or not owner.stateful else []
+            always = (CONTENTS, "weights") if deep and owner.stateful else (CONTENTS,)
+            digests += [self.read((owner, key)) for key in dict.fromkeys((*always, *keys)) if key != skip]
+        return hash(tuple(digests))
+
+    @staticmethod
+    def reach(value: Value, deep: bool) -> list[Value]:
+        found, seen = [value], {value}
+        for held in found:
+            for member in (*held.members(), *((held.owner, *held.parts) if deep else ())):
+                if member not in seen:
+                    seen.add(member)
+                    found.append(member)
+        return found
+
+    # Names
+
+    def scope_of(self, name: str) -> Scope | None:
+        for scope in self.frame.scope.outwards():
+            if name in scope.names or (scope.local is not None and name in scope.local):
+                return scope
+        return None
+
+    def load(self, name: str, node: Any) -> Value:
+        scope = self.scope_of(name)
+        if scope is None or scope is self.globals:
+            self.read(("name", name))
+        value = (scope.names.get(name) if scope else None) or self._undefined(name, node, scope)
+        self.uses.append(Use(self.site(node), value, self.place, len(self.values), scope))
+        return value
+
+    def _undefined(self, name: str, node: Any, scope: Scope | None) -> Value:
+        if scope is not None:
+            return self.unknown(node, name)
+        *_, module = self.frame.scope.outwards()
+        if path := name if name in _BUILTINS else from_star(name, module.stars):
+            return self.symbol(node, path)
+        # Defined by code that the tracer did not see: all later uses mean this same object.
+        value = module.names[name] = self.unknown(node, name)
+        return value
+
+    def store(self, name: str, value: Value) -> None:
+        scope = self.frame.scope
+        if scope.local is not None and name not in scope.local:
+            scope = self.scope_of(name) or list(scope.outwards())[-1]
+        self._bind(scope, name, value)
+
+    def _bind(self, scope: Scope, name: str, value: Value) -> None:
+        if self._undo:
+            self._undo[-1].setdefault((scope, name), scope.names.get(name))
+        scope.names[name] = value
+        if scope is self.globals:
+            digest = hash(tuple(held.digest for held in self.reach(value, deep=False)))
+            self.write(("name", name), digest, value)
+
+    def branch(self, node: Any, condition: int, arms: Sequence[Callable[[], bool]]) -> bool:
+        """Traces each arm from the same names, and merges them. True if every arm leaves its block."""
+        written = dict(self._written.get("name", {}))
+        outcomes: list[dict[tuple[Scope, str], Value]] = []
+        self.note(condition)
+        for arm in arms:
+            self._undo.append({})
+            try:
+                with self.within(doubtful=True):
+                    left = arm()
+            finally:
+                undo = self._undo.pop()
+            if not left:
+                outcomes.append({(scope, name): scope.names[name] for scope, name in undo})
+            for (scope, name), old in undo.items():
+                scope.names.pop(name)
+                if old is not None:
+                    scope.names[name] = old
+        for scope, name in dict.fromkeys(key for outcome in outcomes for key in outcome):
+            old = scope.names.get(name)
+            options = [outcome.get((scope, name), old) for outcome in outcomes]
+            if scope is self.globals and old in options and name in written and written[name][0] is not self.place.step:
+                self.place.step.reads.setdefault(("name", name), written[name][0])
+            self._bind(scope, name, self.either(node, filter(None, options), condition))
+        return not outcomes

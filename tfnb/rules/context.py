@@ -1,0 +1,90 @@
+"""All that a rule may look at."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from tfnb.evidence.facts import Facts
+from tfnb.evidence.failure import Failure
+from tfnb.evidence.live import Live, inherits
+from tfnb.evidence.locate import locate
+from tfnb.notebook import models
+from tfnb.notebook.program import Program
+from tfnb.notebook.source import Site
+from tfnb.notebook.values import Call, Class, Symbol, Value
+from tfnb.runtime.packages import LEGACY_SWITCH, LEGACY_VALUES, Packages
+
+_LONGEST_QUOTE = 48
+
+
+class Context:
+    """The same for a failure, a guarded cell and source alone; they differ in how many facts are known."""
+
+    def __init__(
+        self,
+        program: Program,
+        packages: Packages,
+        namespace: Mapping[str, Any] | None = None,
+        failure: Failure | None = None,
+    ) -> None:
+        self.program, self.packages, self.failure = program, packages, failure
+        halts = locate(program, failure, namespace or {}) if failure else []
+        self.facts = Facts(Live(program, namespace or {}, halts))
+        #: The calls and subscripts that the traceback passes through, outermost first.
+        self.failing = [event for halt in halts for event in halt.candidates]
+
+    def says(self, *patterns: str) -> bool:
+        return self.failure is not None and self.failure.says(*patterns)
+
+    def is_failing(self, value: Value) -> bool:
+        """Whether the traceback passes through it, or ends in the library call that runs it."""
+        if value in self.failing:
+            return True
+        ends_here = bool(self.failing) and self.failing[-1] in value.callers()
+        return ends_here and any(call.at.frame.supposed for call in (value, *value.callers()))
+
+    def is_current(self, value: Value) -> bool:
+        """False for code that ran once, and has since been edited or deleted."""
+        return self.program.notebook.is_current(value.site.source) or self.is_failing(value)
+
+    def calls(self, *names: str) -> list[Call]:
+        return [call for call in self.program.calls_to(*names) if self.is_current(call)]
+
+    @property
+    def failing_calls(self) -> list[Call]:
+        return [value for value in self.failing if isinstance(value, Call)]
+
+    @cached_property
+    def feeds(self) -> list[models.Feed]:
+        """All data that a Keras model is given."""
+        found = (feed for call in self.program.calls for feed in models.feeds(call))
+        return [feed for feed in found if self.is_current(feed.call) and self.facts.is_model(feed.model.value)]
+
+    def generation(self, value: Value) -> int | None:
+        """2 or 3 for a Keras symbol, or for an object made from one."""
+        thing = self.facts.live.of(value)
+        if inherits(thing, ("keras", "tf_keras"), "Layer"):
+            return 3 if inherits(thing, "keras", "Operation") else 2
+        maker = value.callee if isinstance(value, Call) else value
+        symbols = maker.library_bases() if isinstance(maker, Class) else [maker]
+        switch = self.program.environment.get(LEGACY_SWITCH)
+        is_set = switch is not None and switch.constant in LEGACY_VALUES
+        found = (self.packages.generation(symbol.path, is_set) for symbol in symbols if isinstance(symbol, Symbol))
+        return next(filter(None, found), None)
+
+    @staticmethod
+    def quote(site: Site) -> str:
+        """The person's own expression, short enough for a sentence."""
+        text = " ".join(site.text.split()).replace("`", "'")
+        return f"`{text[:_LONGEST_QUOTE]}{'…' * (len(text) > _LONGEST_QUOTE)}`"
+
+    def named(self, value: Value, otherwise: str = "the model") -> str:
+        name = self.program.name_of(value)
+        return f"`{name}`" if name else otherwise
+
+    def subject(self, call: Call) -> str:
+        """What a method is called on, or what is called, as the person wrote it."""
+        function = call.site.node.func
+        return self.quote(call.site.at(function.value if call.method else function))

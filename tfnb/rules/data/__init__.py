@@ -1,0 +1,1 @@
+"""Faults in the data that a model is given."""

@@ -1,0 +1,1 @@
+"""Faults of graph mode and XLA."""

@@ -1,0 +1,59 @@
+"""What a rule is, and what it returns."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from tfnb.finding import Safety
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.source import Site
+from tfnb.notebook.values import Value
+from tfnb.rules.context import Context
+
+
+@dataclass(frozen=True)
+class Fix:
+    """`edit` runs only for a problem that is shown, and raises `CannotPatch` if it finds no sound edit."""
+
+    title: str
+    edit: Callable[[Editor], None]
+    safety: Safety = "safe"
+    effect: str = "Nothing else changes."
+    restart: bool = False
+
+
+@dataclass(frozen=True)
+class Problem:
+    #: The call or subscript that raises.
+    trigger: Value
+    title: str
+    details: Sequence[str]
+    cause: Site
+    #: Best first.
+    fixes: Sequence[Fix] = ()
+    #: The facts alone prove that the trigger raises. Otherwise the rule's signature has to confirm it.
+    certain: bool = False
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    check: Callable[[Context], Iterable[Problem]]
+    #: Regular expressions for "Type: message", in the wordings of each version.
+    signatures: tuple[str, ...]
+
+    @property
+    def manual(self) -> str:
+        """The docstring of the rule's file: a summary line, why it fails, then sections."""
+        return inspect.cleandoc(sys.modules[self.check.__module__].__doc__ or "")
+
+    @property
+    def why(self) -> str:
+        return " ".join(self.manual.split("\n\n")[1].split())
+
+
+def rule(name: str, *signatures: str) -> Callable[[Callable[[Context], Iterable[Problem]]], Rule]:
+    return lambda check: Rule(name, check, signatures)

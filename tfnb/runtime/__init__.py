@@ -1,0 +1,1 @@
+"""The machine: which packages are installed, and in which versions."""
