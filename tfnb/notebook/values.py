@@ -269,6 +269,12 @@ class Call(Value):
         return self.method or self.name.rpartition(".")[2]
 
     @property
+    def subject(self) -> Site:
+        """The expression that a method is called on, or else the one that is called."""
+        function = self.site.node.func
+        return self.site.at(function.value if self.method else function)
+
+    @property
     def positional(self) -> list[Argument]:
         return [argument for argument in self.arguments if argument.name is None]
 

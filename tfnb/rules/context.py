@@ -86,5 +86,4 @@ class Context:
 
     def subject(self, call: Call) -> str:
         """What a method is called on, or what is called, as the person wrote it."""
-        function = call.site.node.func
-        return self.quote(call.site.at(function.value if call.method else function))
+        return self.quote(call.subject)

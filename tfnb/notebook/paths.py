@@ -1,0 +1,117 @@
+"""File names that code puts together from pieces."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+from collections.abc import Callable, Sequence
+
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.rewrite import CannotPatch
+from tfnb.notebook.routes import Usage, is_display
+from tfnb.notebook.source import Site
+from tfnb.notebook.values import Call, Derived, Value
+
+_JOINERS = ("os.path.join", "pathlib.Path", "str")
+Resolver = Callable[[Value], str | None]
+
+
+def _last_piece(value: Value) -> Value | None:
+    if isinstance(value, Derived) and value.operator in ("Add", "Div", "format") and value.inputs:
+        return value.inputs[-1]
+    if isinstance(value, Call) and value.name in _JOINERS and value.positional:
+        return value.positional[-1].value
+    return None
+
+
+def _template(value: Value) -> Value | None:
+    """The pattern of `"...".format(...)` or `"..." % ...`."""
+    if isinstance(value, Call) and value.method == "format":
+        return value.receiver
+    return value.inputs[0] if isinstance(value, Derived) and value.operator == "Mod" else None
+
+
+def known_tail(value: Value) -> str | None:
+    """The text with which the name is known to end: empty if it ends in something unknown."""
+    if value.string is not None:
+        return value.string
+    if piece := _last_piece(value):
+        return known_tail(piece) or ""
+    pattern = _template(value)
+    if pattern is None or pattern.string is None:
+        return ""
+    text = pattern.string
+    return text.rpartition("}")[2] if isinstance(value, Call) else text.rpartition("%")[2].lstrip("0123456789.")[1:]
+
+
+def same_path(first: Value, second: Value, resolve: Resolver) -> bool:
+    names = resolve(first), resolve(second)
+    if names[0] and names[1]:
+        return posixpath.normpath(names[0]) == posixpath.normpath(names[1]) or _fills(names[0], names[1])
+    return first.digest == second.digest or _template(first) is second or _outline(first) == _outline(second) is not None
+
+
+def _fills(name: str, pattern: str) -> bool:
+    """Whether `name` is a checkpoint's `{epoch}` pattern, filled in."""
+    head, brace, rest = pattern.partition("{")
+    return bool(brace and head) and name.startswith(head) and name.endswith(rest.rpartition("}")[2])
+
+
+def _outline(value: Value) -> tuple[str | None, ...] | None:
+    """The fixed pieces of an f-string or a sum, so that `f"fold{i}"` matches `f"fold{best}"`."""
+    if not (isinstance(value, Derived) and value.operator in ("format", "Add")):
+        return None
+    pieces = tuple(piece.string for piece in value.inputs)
+    return pieces if any(pieces) else None
+
+
+def change_ending(
+    editor: Editor, same: Sequence[Usage], group: Sequence[Usage], ending: str, old: tuple[str, ...], resolve: Resolver
+) -> None:
+    """Makes one file's name end in `ending` at each of its usages. `group` is all that is being renamed."""
+
+    def is_harmless(consumer: Value) -> bool:
+        return is_display(consumer) or getattr(consumer, "name", "") == "os.path.dirname"
+
+    places = [(usage, editor.place_for(usage, group, is_harmless)) for usage in same]
+    strings = [_final_string(site, editor) for usage, site in places]
+    # The old ending goes only if it can go everywhere: the names have to stay equal.
+    cuts = all(strings)
+    for (usage, site), string in zip(places, strings, strict=True):
+        tail = resolve(usage.value) or known_tail(usage.value) or ""
+        cut = next((suffix for suffix in old if tail.endswith(suffix)), "") if cuts or tail.endswith("/") else ""
+        if string is not None:
+            _edit_string(editor, string, cut, ending)
+        elif cut:
+            editor.wrap(site, "str(", f').rstrip("/") + "{ending}"')
+        elif usage.value.string is not None and isinstance(site.node, ast.Name | ast.Attribute | ast.Subscript | ast.BinOp):
+            editor.wrap(site, "", f' + "{ending}"')
+        else:
+            editor.wrap(site, "str(", f') + "{ending}"')
+
+
+def _final_string(site: Site, editor: Editor) -> Site | None:
+    """The string literal in which the expression at `site` ends."""
+    node = site.node
+    while not isinstance(node, ast.Constant | ast.JoinedStr):
+        if isinstance(node, ast.BinOp):
+            node = node.left if isinstance(node.op, ast.Mod) else node.right
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "format":
+            node = node.func.value
+        elif isinstance(node, ast.Call) and node.args and any(_joins(v) for v in editor.program.values_at(site.at(node))):
+            node = node.args[-1]
+        else:
+            return None
+    return site.at(node) if site.at(node).text[-1] in "'\"" else None
+
+
+def _joins(value: Value) -> bool:
+    return isinstance(value, Call) and value.name in _JOINERS
+
+
+def _edit_string(editor: Editor, string: Site, cut: str, ending: str) -> None:
+    text = string.text
+    quote = 3 if text.endswith(text[-1] * 3) and len(text) > 5 else 1
+    if not text[:-quote].endswith(cut):
+        raise CannotPatch
+    editor.splice(string.source, string.end - quote - len(cut), string.end - quote, ending)

@@ -1,0 +1,141 @@
+"""A convolution or a recurrent layer gets data without its last axis.
+
+`Conv2D` takes (batch, height, width, channels), and `Conv1D` and `LSTM` take (batch, steps,
+features), also when there is only one channel or feature. Grey images and plain windows of a
+series usually come without that axis.
+
+## Before
+
+    keras.Sequential([keras.Input((28, 28)), keras.layers.Conv2D(8, 3)])
+
+## After
+
+    keras.Sequential([keras.Input((28, 28, 1)), keras.layers.Conv2D(8, 3)])
+
+## The patch
+
+It declares the axis in the model. Keras then adds a last axis of one to whatever the model is
+given, so training, validation and prediction all work with the arrays as they are. A window of a
+series stays many steps of one feature; it is never turned into one step of many features.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from tfnb.evidence.arrays import Shape
+from tfnb.evidence.datasets import is_batched
+from tfnb.evidence.layers import keeps_shape, needed_rank
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.models import Layer, Model, chain_to, declared_shape, is_model, package_of
+from tfnb.notebook.rewrite import CannotPatch
+from tfnb.notebook.routes import Usage
+from tfnb.notebook.values import Argument, Call, Items, Value
+from tfnb.rules.context import Context
+from tfnb.rules.data import SHAPE_ERRORS
+from tfnb.rules.rule import Fix, Problem, rule
+
+_EFFECT = "Each position holds one value. Keras adds that axis to the data, which stays as it is."
+
+
+@rule("missing-channel-axis", *SHAPE_ERRORS, r"Cannot iterate over a shape|tuple index out of range")
+def check(context: Context) -> Iterator[Problem]:
+    yield from _declared_without(context)
+    yield from _fed_without(context)
+
+
+def _first_strict(layers: list[Layer]) -> tuple[Layer, int] | None:
+    """The first layer that cares about the rank, if none before it changes the shape."""
+    layer = next((layer for layer in layers if not keeps_shape(layer)), None)
+    rank = layer and needed_rank(layer)
+    if layer is None or not rank or layer.made.argument("data_format"):
+        return None
+    return layer, rank
+
+
+def _chains(context: Context) -> Iterator[tuple[list[Layer], Value | None]]:
+    """Each Sequential model's layers, and the layers that lead to each functional application."""
+    for call in filter(context.is_current, context.program.calls):
+        if is_model(call) and (model := Model(call, len(context.program.values))).is_sequential:
+            yield model.layers or [], call
+        elif isinstance(call.callee, Call) and needed_rank(Layer(call.callee, call)):
+            yield chain_to(call) or [], None
+
+
+def _declared_without(context: Context) -> Iterator[Problem]:
+    faults: list[tuple[Layer, Call, Argument, Shape, Value | None]] = []
+    for layers, model in _chains(context):
+        strict = _first_strict(layers)
+        declared = layers and declared_shape(layers[0].made)
+        shape = context.facts.shape(declared.value) if declared else None
+        if strict and declared and shape is not None and len(shape) == strict[1] - 2:
+            faults.append((strict[0], layers[0].made, declared, shape, model))
+    wanted = [Usage.of(first, declared) for _, first, declared, _, _ in faults]
+    for layer, first, declared, shape, model in faults:
+        channels = _channels(context, first, len(shape) + 2)
+        trigger = model if model is not None and isinstance(layer.joined, Items) else layer.joined
+        edit = partial(_extend, context, Usage.of(first, declared), wanted, channels)
+        yield Problem(
+            trigger,
+            f"`{layer.kind}` needs one more axis than the input has",
+            [f"The input is declared as {shape}; `{layer.kind}` takes {(*shape, channels)}, with the channels last."],
+            declared.site,
+            [Fix("Declare the last axis", edit, "changes-results", _EFFECT)] if channels else [],
+            certain=True,
+        )
+
+
+def _channels(context: Context, first: Call, rank: int) -> int | None:
+    """The size of the last axis of the data, where that has the axis already."""
+    fed = (feed for feed in context.feeds if any(layer.made is first for layer in feed.model.layers or ()))
+    arrays = filter(None, map(context.facts.features, fed))
+    return next((array.shape[-1] for array in arrays if array.rank == rank), 1)
+
+
+def _extend(context: Context, usage: Usage, wanted: list[Usage], channels: int | None, editor: Editor) -> None:
+    site = editor.place_for(usage, wanted)
+    node = site.node
+    if isinstance(node, ast.Tuple | ast.List) and node.elts:
+        last = site.at(node.elts[-1])
+        lone_comma = len(node.elts) == 1 and site.source.text[last.end] == ","
+        editor.splice(site.source, last.end, last.end + lone_comma, f", {channels}")
+    elif context.facts.number(usage.value) is not None:
+        editor.wrap(site, "(", f", {channels})")
+    else:
+        editor.wrap(site, "(*", f", {channels})")
+
+
+def _fed_without(context: Context) -> Iterator[Problem]:
+    for feed in context.feeds:
+        layers, given = feed.model.layers, context.facts.features(feed)
+        strict = _first_strict(layers) if layers and feed.model.is_sequential else None
+        if not layers or strict is None or given is None or context.facts.input_shape(feed.model):
+            continue
+        is_batch = feed.y is not None or is_batched(feed.x.value)
+        if is_batch and given.rank == strict[1] - 1 and not declared_shape(layers[0].made):
+            kind, shape = strict[0].kind, (*given.shape[1:], 1)
+            yield Problem(
+                feed.call,
+                f"`{kind}` needs one more axis than the data has",
+                [f"{context.quote(feed.x.site)} has shape {given.shape}; `{kind}` takes {(None, *shape)}."],
+                strict[0].made.site,
+                [Fix("Declare the input with its last axis", partial(_declare, layers[0], shape), "changes-results", _EFFECT)],
+                certain=not any(layer.made.argument(name) for layer in layers[:1] for name in ("input_dim", "batch_input_shape")),
+            )
+
+
+def _declare(first: Layer, shape: Shape, editor: Editor) -> None:
+    joined = first.joined
+    if len({value.digest for value in editor.program.values_at(first.made.site)}) > 1:
+        raise CannotPatch
+    code = f"{editor.spell(f'{package_of(first.made)}.Input', joined.site)}({shape})"
+    if isinstance(joined, Call):
+        editor.insert_before(joined.site.statement, f"{joined.subject.text}.add({code})")
+    elif elements := getattr(joined.site.node, "elts", None):
+        item = joined.site.at(elements[0])
+        gap = f"\n{item.indent}" if item.line > joined.site.line else " "
+        editor.wrap(item, f"{code},{gap}", "")
+    else:
+        raise CannotPatch

@@ -1,0 +1,106 @@
+"""A `tf.data` pipeline gives single examples to a model that expects batches.
+
+Keras cuts arrays into batches, but takes each element of a dataset for a batch already, and
+ignores `batch_size` for it. The pipeline has to call `batch` itself.
+
+## Before
+
+    model.fit(tf.data.Dataset.from_tensor_slices((x, y)), batch_size=12)
+
+## After
+
+    model.fit(tf.data.Dataset.from_tensor_slices((x, y)).batch(12))
+
+## The patch
+
+It takes the size from the call's `batch_size`, else from the model's other pipelines, else from a
+constant named like `BATCH_SIZE`, else it uses Keras' default of 32. No example is dropped. Where
+other code reads single examples from the same dataset, only the model's calls are changed.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from tfnb.evidence.arrays import compatible
+from tfnb.evidence.datasets import is_batched, stages
+from tfnb.evidence.layers import keeps_shape, needed_rank
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.models import Feed
+from tfnb.notebook.routes import Usage
+from tfnb.notebook.source import Site
+from tfnb.notebook.values import Call, Value
+from tfnb.rules.context import Context
+from tfnb.rules.data import SHAPE_ERRORS
+from tfnb.rules.rule import Fix, Problem, rule
+
+_KERAS_DEFAULT = 32
+
+
+@rule("unbatched-dataset", *SHAPE_ERRORS, r"must have the same (rank|shape)|must be at least rank|Shapes .* are incompatible")
+def check(context: Context) -> Iterator[Problem]:
+    faults = [feed for feed in context.feeds if _gives_examples(context, feed)]
+    for feed in faults:
+        element, expected = context.facts.features(feed), context.facts.input_shape(feed.model)
+        assert element is not None
+        size, _ = _batch_size(context, feed)
+        takes = f"takes {expected}" if expected else "takes batches"
+        yield Problem(
+            feed.call,
+            "The dataset gives single examples, but the model expects batches",
+            [f"Each element of {context.quote(feed.x.site)} has shape {element.shape}; {context.subject(feed.call)} {takes}."],
+            feed.x.value.site,
+            [Fix("Batch the dataset", partial(_batch_all, context, faults), effect=f"Batches hold {size} examples; none is dropped.")],
+            certain=expected is not None and len(expected) > 1 and expected[-1] != 1 and None not in element.shape,
+        )
+
+
+def _gives_examples(context: Context, feed: Feed) -> bool:
+    dataset, batched = context.facts.dataset(feed.x.value), is_batched(feed.x.value)
+    if dataset is None or dataset.features is None or not dataset.is_pipeline or batched:
+        return False
+    shape, expected = dataset.features.shape, context.facts.input_shape(feed.model)
+    if expected is not None:
+        return compatible(shape, expected[1:]) or (expected[-1] == 1 and compatible(shape, expected[1:-1]))
+    # Without a declared input: one scalar label, or too few axes for the first layer, shows a single example.
+    first = next((layer for layer in feed.model.layers or () if not keeps_shape(layer)), None)
+    rank = first and (needed_rank(first) or (2 if first.kind == "Dense" else None))
+    one_label = dataset.labels is not None and dataset.labels.rank == 0
+    return batched is False and (one_label or (rank is not None and len(shape) == rank - 1))
+
+
+def _batch_size(context: Context, feed: Feed) -> tuple[int, Site | None]:
+    """The size that the person meant, and the expression in which they wrote it."""
+    related = [feed, *(other for other in context.feeds if other.model.value is feed.model.value)]
+    given = [feed.call.argument("validation_batch_size") if feed.is_validation else None, feed.call.argument("batch_size")]
+    given += [call.argument("batch_size", 0 if call.method == "batch" else None) for f in related for call in stages(f.x.value)]
+    given += [other.call.argument("batch_size") for other in related]
+    written = [(argument.value, argument.site) for argument in given if argument]
+    names = ((str(slot[1]), value) for step in context.program.steps for slot, value in step.writes.items() if value)
+    written += [(value, value.site) for name, value in names if re.fullmatch(r"batch(_?size)?|bs", name, re.I)]
+    sizes = ((context.facts.number(value), site) for value, site in written)
+    return next(((size, site) for size, site in sizes if size), (_KERAS_DEFAULT, None))
+
+
+def _batch_all(context: Context, faults: list[Feed], editor: Editor) -> None:
+    for feed in faults:
+        size, written = _batch_size(context, feed)
+        alike = [Usage.of(other.call, other.x) for other in faults if _batch_size(context, other)[0] == size]
+        site = _before_prefetch(editor.place_for(Usage.of(feed.call, feed.x), alike, _only_prints), feed.x.value)
+        code = written.text if written and editor.is_visible(written, site) else str(size)
+        editor.append(site, f".batch({code})")
+        ignored = feed.call.argument("batch_size")
+        if ignored and ignored.keyword and not ignored.spread and not feed.is_validation:
+            editor.drop_arguments(feed.call, ignored)
+
+
+def _only_prints(consumer: Value) -> bool:
+    return isinstance(consumer, Call) and consumer.name == "print"
+
+
+def _before_prefetch(site: Site, dataset: Value) -> Site:
+    """Prefetching belongs at the end, where it holds whole batches."""
+    is_last_stage = isinstance(dataset, Call) and dataset.site == site and dataset.method == "prefetch"
+    return dataset.subject if isinstance(dataset, Call) and is_last_stage else site

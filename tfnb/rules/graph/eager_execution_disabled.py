@@ -1,0 +1,98 @@
+"""Keras training fails because eager execution was switched off.
+
+In graph mode a session may run between building a model and building its gradients. The gradients
+then add outputs to a node that the session already holds, and it fails with "Connecting to invalid
+output". The flag that the message suggests, `output_all_intermediates(True)`, does not help: it
+covers only `cond` and `while`. Keras 3 cannot train in graph mode at all.
+
+## Before
+
+    tf.compat.v1.disable_eager_execution()
+    model.fit(dataset)
+
+## After
+
+    model.fit(dataset)
+
+## The patch
+
+It deletes the call and restarts the kernel, as eager execution cannot be switched back on. Where
+the notebook needs graph mode (placeholders, sessions), it builds the gradients straight after
+`compile` instead, which works on Keras 2 only. It never sets `trainable=False`, which would run,
+and end the fine-tuning.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from tfnb.notebook import library
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.models import Model
+from tfnb.notebook.values import Call
+from tfnb.rules.context import Context
+from tfnb.rules.rule import Fix, Problem, rule
+
+_INVALID_OUTPUT = r"Connecting to invalid output"
+_NEED_GRAPH_MODE = (
+    "tensorflow.placeholder",
+    "tensorflow.Session",
+    "tensorflow.InteractiveSession",
+    "tensorflow.gradients",
+    "keras.backend.gradients",
+    "keras.backend.get_session",
+    "keras.backend.placeholder",
+)
+
+
+@rule(
+    "eager-execution-disabled",
+    _INVALID_OUTPUT,
+    r"only supports Python-style iteration in eager mode|only available when eager execution is enabled",
+)
+def check(context: Context) -> Iterator[Problem]:
+    switches = context.calls(*library.GRAPH_MODE_SWITCHES)
+    needs = [call for call in context.calls(*_NEED_GRAPH_MODE) if not _in_own_graph(call)]
+    for call in context.calls(".fit", ".train_on_batch", ".fit_generator"):
+        earlier = [switch for switch in switches if switch.clock < call.clock]
+        if not earlier or call.receiver is None or not context.facts.is_model(call.receiver):
+            continue
+        is_keras_3 = context.generation(call.receiver) == 3
+        compile_call = Model(call.receiver, call.clock).compile
+        details = ["Keras 3 trains only with eager execution."] if is_keras_3 else [
+            "In graph mode a session ran before the model's gradients were built.",
+            "The message's own advice, `output_all_intermediates(True)`, does not work here.",
+        ]
+        fixes = []
+        if not needs:
+            effect = "The same model trains, with eager execution on."
+            fixes.append(Fix(f"Remove `{earlier[0].short_name}()`", partial(_remove, switches), effect=effect, restart=True))
+        elif compile_call and not is_keras_3:
+            effect = f"Graph mode stays, for {context.quote(needs[0].site)} needs it. The method is private to Keras 2."
+            fixes.append(Fix("Build the gradients after `compile`", partial(_build_early, compile_call), effect=effect, restart=True))
+        else:
+            details.append(f"{context.quote(needs[0].site)} needs graph mode, so the two cannot share a kernel.")
+        yield Problem(
+            call,
+            "Training fails because eager execution is switched off",
+            details,
+            earlier[0].site,
+            fixes,
+            certain=is_keras_3 and not all(switch.at.doubtful for switch in earlier) and not context.calls(
+                "tensorflow.enable_eager_execution", "tensorflow.enable_v2_behavior"
+            ),
+        )
+
+
+def _in_own_graph(call: Call) -> bool:
+    managers = (block.manager for block in call.at.blocks)
+    return bool(call.argument("graph")) or any(getattr(manager, "method", "") == "as_default" for manager in managers)
+
+
+def _remove(switches: list[Call], editor: Editor) -> None:
+    editor.delete(*(switch.site.statement for switch in switches))
+
+
+def _build_early(compile_call: Call, editor: Editor) -> None:
+    editor.insert_after(compile_call.site.statement, f"{compile_call.subject.text}._make_train_function()")

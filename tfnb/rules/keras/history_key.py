@@ -1,0 +1,134 @@
+"""The training history is read under a key that it does not have.
+
+Keras logs each metric under the name that `compile` was given. Old tutorials read `acc` for
+`metrics=["accuracy"]`, `mean_absolute_error` for `"mae"`, and `lr` for the learning rate.
+
+## Before
+
+    plt.plot(history.history["acc"])
+
+## After
+
+    plt.plot(history.history["accuracy"])
+
+## The patch
+
+It changes the key wherever a history is read, and leaves the person's own dicts alone. Nothing is
+trained again. A `val_` key of a `fit` without validation data gets no patch.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from tfnb.evidence.live import inherits
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.models import Model, fit_behind
+from tfnb.notebook.rewrite import CannotPatch
+from tfnb.notebook.routes import Usage, is_display
+from tfnb.notebook.values import Call, Derived, Items, Value
+from tfnb.rules.context import Context
+from tfnb.rules.rule import Fix, Problem, rule
+
+_SYNONYMS = (
+    {"acc", "accuracy", "binary_accuracy", "categorical_accuracy", "sparse_categorical_accuracy"},
+    {"mae", "mean_absolute_error"},
+    {"mse", "mean_squared_error"},
+    {"mape", "mean_absolute_percentage_error"},
+    {"msle", "mean_squared_logarithmic_error"},
+    {"rmse", "root_mean_squared_error"},
+    {"lr", "learning_rate"},
+)
+
+
+@dataclass
+class _Miss:
+    read: Derived
+    key: str
+    logged: list[str]
+    meant: str | None
+
+
+@rule("history-key", r"^KeyError")
+def check(context: Context) -> Iterator[Problem]:
+    misses = list(filter(None, (_miss(context, read) for read in context.program.derived("item"))))
+    for miss in misses:
+        details = [f"It holds {', '.join(f'`{key}`' for key in miss.logged)}."]
+        if miss.key.startswith("val_") and "val_loss" not in miss.logged:
+            details.append("`fit` was given no `validation_data` or `validation_split`, so there are no `val_` keys.")
+        mendable = [other for other in misses if other.meant]
+        fixes = [Fix(f"Read `{miss.meant}`", partial(_rename, miss, mendable))] if miss.meant else []
+        yield Problem(miss.read, f"The history has no `{miss.key}`", details, miss.read.site, fixes, certain=True)
+
+
+def _miss(context: Context, read: Derived) -> _Miss | None:
+    log, key = read.inputs[0], context.facts.string(read.inputs[1])
+    if key is None or not context.is_current(read):
+        return None
+    logged = _logged(context, log, key)
+    if logged is None or key in logged:
+        return None
+    prefix, bare = ("val_", key[4:]) if key.startswith("val_") else ("", key)
+    names = next((group for group in _SYNONYMS if bare in group), {bare})
+    # Keras numbers the second metric object of a kind: `auc_1`.
+    meant = [name for name in logged if re.sub(r"_\d+$", "", name) in {prefix + synonym for synonym in names}]
+    return _Miss(read, key, logged, meant[0] if len(meant) == 1 and not meant[0][-1].isdigit() else None)
+
+
+def _logged(context: Context, log: Value, key: str) -> list[str] | None:
+    fit, live = fit_behind(log), context.facts.live.of(log)
+    holder = context.facts.keras_object(log.inputs[0], "History") if isinstance(log, Derived) and log.detail == "history" else None
+    if holder is None and not (fit and fit.receiver and context.facts.is_model(fit.receiver)):
+        return None
+    if any(change >= context.facts.live.now for change in log.owner.changes):
+        return None
+    if type(live) is dict or inherits(live, "pandas", "DataFrame"):
+        return [name for name in live if isinstance(name, str)]
+    return _to_be_logged(fit, key) if fit and not log.owner.changes else None
+
+
+def _to_be_logged(fit: Call, key: str) -> list[str] | None:
+    """The keys that a `fit` will log, if the source decides whether `key` is among them."""
+    model = Model(fit.receiver or fit, fit.clock)
+    metrics = model.compile and model.compile.value("metrics", 2)
+    if not (model.layers and isinstance(metrics, Items) and metrics.complete and fit.complete):
+        return None
+    names = [metric.string for metric in metrics.items if metric.string and metric.string.islower()]
+    callbacks = fit.value("callbacks")
+    own_callbacks = callbacks and not (isinstance(callbacks, Items) and all(getattr(c, "name", "") for c in callbacks.items))
+    group = next((group for group in _SYNONYMS if key.removeprefix("val_") in group), set())
+    if len(names) < len(metrics.items) or own_callbacks or not group & set(names) or model.compile.argument("weighted_metrics"):  # type: ignore[union-attr]
+        return None
+    validates = fit.option("validation_data") is not None or fit.option("validation_split")
+    return ["loss", *names, *(f"val_{name}" for name in ("loss", *names) if validates)]
+
+
+def _rename(first: _Miss, misses: list[_Miss], editor: Editor) -> None:
+    changes = [(miss, *_stem(miss)) for miss in misses]
+    for miss, usage, name in changes:
+        try:
+            alike = [other for _, other, other_name in changes if other_name == name]
+            editor.set_string(editor.place_for(usage, alike, _only_shows), name)
+        except CannotPatch:
+            # Another occurrence that cannot be mended gets its own card when it fails.
+            if miss is first:
+                raise
+
+
+def _stem(miss: _Miss) -> tuple[Usage, str]:
+    """The key, or the `name` in `"val_" + name`, and what it has to become."""
+    key, meant = miss.read.inputs[1], miss.meant or ""
+    pieces = key.inputs if isinstance(key, Derived) and key.operator in ("Add", "format") else ()
+    if len(pieces) == 2 and pieces[0].string == "val_":
+        node = key.site.node
+        inner = node.right if key.operator == "Add" else node.values[1].value  # type: ignore[attr-defined]
+        return Usage(key, pieces[1], key.site.at(inner)), meant.removeprefix("val_")
+    return Usage(miss.read, key, miss.read.site.at(miss.read.site.node.slice)), meant
+
+
+def _only_shows(consumer: Value) -> bool:
+    is_caption = isinstance(consumer, Call) and consumer.method in ("title", "capitalize", "upper")
+    return is_display(consumer) or (is_caption and all(map(is_display, consumer.consumers)))

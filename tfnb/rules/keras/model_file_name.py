@@ -1,0 +1,167 @@
+"""A model or its weights are saved under a name that Keras 3 refuses.
+
+Keras 2 wrote a SavedModel folder, or a TensorFlow checkpoint, for any name. Keras 3 takes the
+format from the ending: `.keras` for a whole model, and `.weights.h5` for weights alone.
+
+## Before
+
+    model.save("run1")
+    again = keras.models.load_model("run1")
+
+## After
+
+    model.save("run1.keras")
+    again = keras.models.load_model("run1.keras")
+
+## The patch
+
+It changes the name at the save and at every load, and makes the folder, which Keras 2 did by
+itself. Where the notebook reads the result as a SavedModel (`tf.saved_model.load`, Hub, TFLite,
+`saved_model_cli`), it calls `export` instead. A finished `fit` above the save does not run again.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from tfnb.notebook import library, paths
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.rewrite import CannotPatch
+from tfnb.notebook.routes import Usage
+from tfnb.notebook.values import UNKNOWN, Argument, Call, Function
+from tfnb.rules.context import Context
+from tfnb.rules.rule import Fix, Problem, rule
+
+_MODEL, _WEIGHTS = ".keras", ".weights.h5"
+_ACCEPTED = {_MODEL: (".keras", ".h5", ".hdf5"), _WEIGHTS: (".weights.h5", ".weights.json")}
+_OLD_ENDINGS = (".ckpt", ".tf", ".pb", ".model", ".weights", ".hdf5", ".h5", ".keras", "/")
+_SAVED_MODEL_READERS = (*library.HUB_LOADERS, "tensorflow.lite.TFLiteConverter.from_saved_model", "keras.layers.TFSMLayer")
+_SAVED_MODEL_TOOLS = ("saved_model_cli", "tensorflowjs_converter", "tensorflow_model_server", "tf2onnx")
+
+
+@dataclass
+class _Save:
+    call: Call
+    path: Argument
+    ending: str
+    generation: int | None
+
+
+@rule("model-file-name", r"Invalid filepath extension|must end in `\.(keras|weights\.h5)`|`save_format` argument is deprecated")
+def check(context: Context) -> Iterator[Problem]:
+    saves = [save for save in _saves(context) if _is_refused(context, save)]
+    for save in saves:
+        what = "Weights need" if save.ending == _WEIGHTS else "A model needs"
+        name = context.facts.string(save.path.value)
+        everywhere = [other for other in saves if other is save or other.generation == 3]
+        exported = _is_exported(context, save)
+        yield Problem(
+            save.call,
+            f"{what} a file name that ends in `{save.ending}`",
+            [f"Keras 3 takes the format from the ending, and {f'`{name}`' if name else context.quote(save.path.site)} has none that it accepts here."],
+            save.path.value.site if save.path.value.is_literal else save.path.site,
+            [
+                Fix(
+                    "Write the SavedModel with `export`" if exported else f"End the name in `{save.ending}`",
+                    partial(_mend_all, context, everywhere),
+                    effect="The notebook reads it as a SavedModel, which serves for inference only."
+                    if exported
+                    else "The file gets the new name, wherever the notebook saves or loads it.",
+                )
+            ],
+            certain=save.generation == 3,
+        )
+
+
+def _saves(context: Context) -> Iterator[_Save]:
+    for call in context.calls(".save", ".save_weights", "keras.models.save_model", "keras.callbacks.ModelCheckpoint"):
+        position = int(call.short_name == "save_model")
+        model = call.receiver or (call.value("model", 0) if position else None)
+        weights_only = call.method == "save_weights" or (model is None and call.option("save_weights_only", 4, False))
+        path = call.argument("filepath", position)
+        overridden = isinstance(call.callee, Function)
+        if path and weights_only is not UNKNOWN and not overridden and (model is None or context.facts.is_model(model)):
+            yield _Save(call, path, _WEIGHTS if weights_only else _MODEL, context.generation(model or call))
+
+
+def _is_refused(context: Context, save: _Save) -> bool:
+    if save.generation == 2 and not context.is_failing(save.call):
+        return False
+    name = context.facts.string(save.path.value)
+    tail = name if name is not None else paths.known_tail(save.path.value)
+    if save.call.option("zipped") is not None or tail is None or tail.endswith(_ACCEPTED[save.ending]):
+        return False
+    # A short tail, such as "5", may complete an accepted ending.
+    return name is not None or not any(ending.endswith(tail) for ending in _ACCEPTED[save.ending] if tail) and (
+        bool(tail) or context.is_failing(save.call)
+    )
+
+
+def _users(context: Context, save: _Save, *names: str) -> list[Usage]:
+    """The calls among `names` that are given the same path."""
+    found = ((call, argument) for call in context.calls(*names) for argument in call.arguments[:2])
+    return [Usage.of(c, a) for c, a in found if paths.same_path(a.value, save.path.value, context.facts.string)]
+
+
+def _is_exported(context: Context, save: _Save) -> bool:
+    if save.ending != _MODEL or save.call.method != "save":
+        return False
+    commands = (str(value.detail[0]) for value in context.program.derived("magic"))
+    served = any(tool in command for command in commands for tool in _SAVED_MODEL_TOOLS)
+    return bool(_users(context, save, *_SAVED_MODEL_READERS)) or (served and not _users(context, save, "keras.models.load_model"))
+
+
+def _mend_all(context: Context, saves: list[_Save], editor: Editor) -> None:
+    renamed = []
+    for save in saves:
+        if outdated := save.call.argument("save_format"):
+            editor.drop_arguments(save.call, outdated)
+        if not _is_exported(context, save):
+            renamed.append(save)
+        elif _users(context, save, "keras.models.load_model"):
+            editor.insert_after(save.call.site.statement, f"{save.call.subject.text}.export({save.path.site.text})")
+            renamed.append(save)
+        elif len(save.call.arguments) - bool(outdated) > 1:
+            raise CannotPatch("Use `export(path)`: it takes none of the other arguments of `save`.")
+        else:
+            editor.rename_callee(save.call.site.at(save.call.site.node.func), "export", "")
+    for save in renamed:
+        alike = [other for other in renamed if other.ending == save.ending]
+        group = [usage for other in alike for usage in _same_file(context, other)]
+        paths.change_ending(editor, _same_file(context, save), group, save.ending, _OLD_ENDINGS, context.facts.string)
+        _make_folder(context, save, editor)
+
+
+def _same_file(context: Context, save: _Save) -> list[Usage]:
+    if _users_of_folder(context, save):
+        raise CannotPatch("`latest_checkpoint` does not find Keras 3 files: load the file by its name.")
+    loaders = [".load_weights", *(["keras.models.load_model"] if save.ending == _MODEL else [])]
+    files = ("os.path.exists", "os.path.isfile", "os.path.getsize", "os.remove", "google.colab.files.download")
+    return [Usage.of(save.call, save.path), *_users(context, save, *loaders, *files)]
+
+
+def _users_of_folder(context: Context, save: _Save) -> bool:
+    finders = context.calls("tensorflow.train.latest_checkpoint")
+    loads = (call for call in context.calls(".load_weights") for argument in call.arguments[:1] if argument.value in finders)
+    return save.ending == _WEIGHTS and any(loads)
+
+
+def _make_folder(context: Context, save: _Save, editor: Editor) -> None:
+    """A checkpoint callback makes its own folder; `save` no longer does."""
+    name = context.facts.string(save.path.value)
+    folder = os.path.dirname(name.rstrip("/")) if name else None
+    if not folder or save.call.short_name == "ModelCheckpoint":
+        return
+    if os.path.isdir(folder):
+        return
+    makers = (call for call in context.program.calls if call.short_name in ("makedirs", "mkdir"))
+    if any(context.facts.live.now <= call.clock < save.call.clock for call in makers):
+        return
+    statement = save.call.site.statement
+    module = editor.spell("os", statement)
+    is_fixed = save.path.site.node is save.path.value.site.node and save.path.value.is_literal
+    code = f'"{folder}"' if is_fixed or (name or "").endswith("/") else f"{module}.path.dirname({save.path.site.text})"
+    editor.insert_before(statement, f"{module}.makedirs({code}, exist_ok=True)")
