@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from tfnb.notebook.names import canonical, keras_package, under
 from tfnb.notebook.program import Program
@@ -80,6 +80,14 @@ class Editor(TextRewrite):
         else:
             self.replace(site, self.spell(path, site))
 
+    def prepend_item(self, display: Site, code: str) -> None:
+        """Adds a first item to a list that is written out."""
+        if not getattr(display.node, "elts", None):
+            raise CannotPatch
+        item = display.at(display.node.elts[0])
+        gap = f"\n{item.indent}" if item.line > display.line else " "
+        self.splice(item.source, item.start, item.start, f"{code},{gap}")
+
     # Values
 
     def place_for(self, usage: Usage, wanted: Sequence[Usage], harmless: Callable[[Value], bool] = is_display) -> Site:
@@ -89,17 +97,20 @@ class Editor(TextRewrite):
             raise CannotPatch
         return site
 
-    def is_visible(self, expression: Site, at: Site) -> bool:
-        """Whether a copy of `expression` would mean the same at `at`."""
+    def is_visible(self, expression: Site, at: Site, brought: Container[str | None] = ()) -> bool:
+        """Whether a copy of `expression` would mean the same at `at`, where the `brought` names are defined too."""
         names = self._names_at(at)
         shadowed = {name for site in at.outwards() for name in _parameters(site)}
         for use in self.program.uses_in(expression):
-            if isinstance(use.value, Symbol) and use.scope is None:
+            if use.site.text in brought or (isinstance(use.value, Symbol) and use.scope is None):
                 continue
             name, found = use.site.text, names.get(use.site.text)
             if use.scope is not None and use.scope.local is not None:
                 function = next((site for site in use.site.outwards() if _parameters(site) or _is_def(site)), None)
                 if function is None or not function.holds(at):
+                    return False
+                inner = [site for site in at.outwards() if _is_def(site) and function.holds(site) and site != function]
+                if any(name in _parameters(site) for site in inner):
                     return False
             elif name in shadowed or found is None or found.site != use.value.site:
                 return False
@@ -109,6 +120,9 @@ class Editor(TextRewrite):
 
     def spell(self, path: str, at: Site) -> str:
         """Code for a library symbol, by a name that is in sight at `at`; an import is added if none is."""
+        return self.spelling(path, at) or self._import(path, at)
+
+    def spelling(self, path: str, at: Site) -> str | None:
         names = {name: value for name, value in self._names_at(at).items() if isinstance(value, Symbol)}
         for name in (name for site in at.outwards() for name in _parameters(site)):
             names.pop(name, None)
@@ -119,7 +133,7 @@ class Editor(TextRewrite):
             if "TF_USE_LEGACY_KERAS" not in self.program.environment:
                 wanted = canonical(path)
                 spellings = [n + wanted[len(s.name) :] for n, s in same.items() if under(wanted, s.name)]
-        return min(spellings, key=len) if spellings else self._import(path, at)
+        return min(spellings, key=len, default=None)
 
     def _import(self, path: str, at: Site) -> str:
         package, (module, _, last) = path.partition(".")[0], path.rpartition(".")

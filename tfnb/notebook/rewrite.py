@@ -96,6 +96,18 @@ class TextRewrite:
             else:
                 self.replace(statement, "pass")
 
+    def move(self, statements: Sequence[Site], before: Site) -> None:
+        self.insert_before(before, self.code_of(*statements))
+        self.delete(*statements)
+
+    def replace_lines(self, first: Site, last: Site, code: str, indent: str) -> None:
+        """Puts `code` in the place of these statements and all between them."""
+        if not (_has_own_lines(first) and _has_own_lines(last)):
+            raise CannotPatch
+        source = first.source
+        end = source.offset(last.end_line) + len(source.line_text(last.end_line))
+        self.splice(source, source.offset(first.line), end, _indented(code, indent))
+
     def _delete_lines(self, source: Source, first: int, last: int) -> None:
         self.splice(source, source.offset(first), source.offset(last + 1), "")
 

@@ -77,7 +77,8 @@ class Calls(Containers):
         else:
             callee = self.evaluate(node.func)
         arguments, complete = self._arguments(node)
-        call = self.make(Call, node, None, [receiver or callee, *(argument.value for argument in arguments)])
+        subjects = [callee] if receiver is None else [receiver, callee] if isinstance(callee, Function) else [receiver]
+        call = self.make(Call, node, None, [*subjects, *(argument.value for argument in arguments)])
         call.callee, call.receiver, call.method = callee, receiver, method
         call.arguments, call.complete = arguments, complete
         self.place.step.calls.append(call)

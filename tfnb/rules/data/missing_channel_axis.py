@@ -133,9 +133,5 @@ def _declare(first: Layer, shape: Shape, editor: Editor) -> None:
     code = f"{editor.spell(f'{package_of(first.made)}.Input', joined.site)}({shape})"
     if isinstance(joined, Call):
         editor.insert_before(joined.site.statement, f"{joined.subject.text}.add({code})")
-    elif elements := getattr(joined.site.node, "elts", None):
-        item = joined.site.at(elements[0])
-        gap = f"\n{item.indent}" if item.line > joined.site.line else " "
-        editor.wrap(item, f"{code},{gap}", "")
     else:
-        raise CannotPatch
+        editor.prepend_item(joined.site, code)

@@ -1,0 +1,48 @@
+"""Which statements a value needs, and which need it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Iterator
+
+from tfnb.notebook.program import Program
+from tfnb.notebook.source import Site
+from tfnb.notebook.values import Frame, Function, Step, Use, Value
+
+
+def statement_in(value: Value | Use, frame: Frame | None) -> Site | None:
+    """The statement of `frame` (None: of a cell) during which this happened."""
+    place = value.at
+    while not (place.frame.function is None if frame is None else place.frame.call is frame.call):
+        if place.frame.call is None:
+            return None
+        place = place.frame.call.at
+    return place.statement if frame is not None or not place.statement.source.is_file else place.step.site
+
+
+def needs(steps: Iterable[Step], wanted: Callable[[Step], bool]) -> list[Step]:
+    """These steps, and the `wanted` ones whose names or objects they read, in order."""
+    found = list(steps)
+    for step in found:
+        writers = (writer for slot, writer in step.reads.items() if writer and slot[0] != "setting")
+        found += [writer for writer in dict.fromkeys(writers) if writer not in found and wanted(writer)]
+    return sorted(found, key=lambda step: step.index)
+
+
+def free_uses(program: Program, function: Function) -> Iterator[Use]:
+    """The names that a function takes from outside itself, which travel with it when it is pickled."""
+    outer = set(function.scope.outwards())
+    return (use for use in program.uses_in(function.site) if use.scope in outer and not _in_signature(function, use))
+
+
+def _in_signature(function: Function, use: Use) -> bool:
+    body = function.site.node.body
+    return use.site.start < function.site.at(body[0] if isinstance(body, list) else body).start
+
+
+def first_statement(function: Function) -> Site:
+    """Where code can be added at the start of a `def`: below its docstring and its imports."""
+    body = function.site.node.body
+    skipped = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal)
+    code = (n for n in body if not isinstance(n, skipped) and not isinstance(getattr(n, "value", None), ast.Constant) or isinstance(n, ast.Assign))
+    return function.site.at(next(code, body[-1]))

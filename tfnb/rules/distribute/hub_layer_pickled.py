@@ -1,0 +1,136 @@
+"""A function that is sent to workers has captured a loaded Hub model.
+
+Spark, Ray and Dask pickle a function together with the outer variables that it uses. A loaded
+SavedModel holds graphs and resource handles, which cannot be pickled; the message depends on the
+model. A path can be pickled, so each worker has to load the model for itself.
+
+## Before
+
+    embed = hub.KerasLayer(path)
+
+    def model_creator(config):
+        return keras.Sequential([embed, keras.layers.Dense(1)])
+
+## After
+
+    def model_creator(config):
+        embed = hub.KerasLayer(path)
+        return keras.Sequential([embed, keras.layers.Dense(1)])
+
+## The patch
+
+It loads the model inside the function, and keeps the outer line only if other code uses it. A model
+that was trained after loading gets no patch, since the workers would load the old weights.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from tfnb.notebook import library
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.rewrite import CannotPatch
+from tfnb.notebook.slices import first_statement, free_uses
+from tfnb.notebook.source import Site
+from tfnb.notebook.values import Call, Class, Derived, Function, Use, Value, is_call
+from tfnb.rules.context import Context
+from tfnb.rules.rule import Fix, Problem, rule
+
+_BY_VALUE = ("cloudpickle.dumps", "cloudpickle.dump", "pyspark.cloudpickle.dumps", "ray.cloudpickle.dumps")
+_PICKLERS = ("cloudpickle", "cloudpickle_fast", "pickle", "dill", "serializers", "loky")
+_EFFECT = "Only the path is pickled. Each call loads the model, so the workers must be able to read that path."
+
+
+@rule(
+    "hub-layer-pickled",
+    r"^Pickl(e|ing)Error|(cannot|[Cc]an't) pickle|Can't get local object|Could not (serialize|pickle)",
+    r"Cannot convert a Tensor of dtype resource",
+)
+def check(context: Context) -> Iterator[Problem]:
+    failure = context.failure
+    pickles = failure is not None and (failure.passed_through(*_PICKLERS) or failure.says(r"(?i)pickl|local object"))
+    for call in dict.fromkeys([*context.calls(*_BY_VALUE), *(context.failing_calls[-1:] if pickles else ())]):
+        captures = list(_captures(context, call))
+        if captures:
+            function, use = captures[0]
+            yield Problem(
+                call,
+                f"`{function.name}` cannot be pickled: it has captured a loaded Hub model",
+                [f"{context.quote(use.site)} is loaded outside the function, so it is pickled with it."],
+                _loads(use.value)[0].site,
+                [Fix(f"Load the model inside `{function.name}`", partial(_load_inside, context, captures), effect=_EFFECT)],
+            )
+
+
+def _loads(value: Value) -> list[Value]:
+    """The loaded models that this value keeps alive."""
+    held, pending = [], [value]
+    while pending:
+        if (current := pending.pop()) not in held:
+            held.append(current)
+            pending += [current.owner, *current.parts, *current.members()]
+    return [part for part in held if is_call(part, *library.HUB_LOADERS)]
+
+
+def _captures(context: Context, call: Call) -> Iterator[tuple[Function, Use]]:
+    functions = [value for value in call.ancestry() if isinstance(value, Function)]
+    classes = (value for value in call.ancestry() if isinstance(value, Class))
+    functions += [method for kind in classes for method in kind.attributes.values() if isinstance(method, Function)]
+    for function in functions:
+        seen = set()
+        for use in free_uses(context.program, function):
+            if isinstance(use.value, Function) and use.value not in functions:
+                functions.append(use.value)
+            elif _loads(use.value) and use.site not in seen and use.value.clock < call.clock:
+                seen.add(use.site)
+                yield function, use
+
+
+def _load_inside(context: Context, captures: list[tuple[Function, Use]], editor: Editor) -> None:
+    moved: dict[Site, Value] = {}
+    for function, use in captures:
+        if isinstance(function.site.node, ast.Lambda):
+            if not editor.is_visible(use.value.site, use.site) or len(_recipe(context, use.value)) > 1:
+                raise CannotPatch
+            editor.replace(use.site, use.value.site.text)
+            moved.update(_recipe(context, use.value))
+    for function in dict.fromkeys(f for f, _ in captures if not isinstance(f.site.node, ast.Lambda)):
+        start, recipe, lines = first_statement(function), {}, []
+        for use in (use for owner, use in captures if owner is function):
+            recipe.update(_recipe(context, use.value))
+            if (own := _bound_name(use.value)) != use.site.text:
+                lines.append(f"{use.site.text} = {own}")
+        made_here = {_bound_name(value) for value in recipe.values()}
+        if not all(editor.is_visible(statement, start, made_here) for statement in recipe):
+            raise CannotPatch
+        editor.insert_before(start, "\n".join([editor.code_of(*recipe), *dict.fromkeys(lines)]))
+        moved.update(recipe)
+    mended = {use.site for _, use in captures}
+    others = (use for value in moved.values() for use in context.program.uses_of(value) if use.site not in mended)
+    if not any(context.program.notebook.is_current(u.site.source) and not any(s.holds(u.site) for s in moved) for u in others):
+        editor.delete(*moved)
+
+
+def _bound_name(value: Value) -> str | None:
+    statement = value.at.statement.node
+    target = statement.targets[0] if isinstance(statement, ast.Assign) and len(statement.targets) == 1 else None
+    return target.id if isinstance(target, ast.Name) else None
+
+
+def _recipe(context: Context, value: Value) -> dict[Site, Value]:
+    """The statements that build and set up this value, in order, each with the value that it is about."""
+    if any(call.method in library.TRAINING_METHODS | library.WEIGHT_LOADERS for call in value.methods):
+        raise CannotPatch("It was trained after loading: save it, and load that copy inside the function.")
+    if _bound_name(value) is None or not isinstance(value, Call | Derived) or value.at.statement.node.value is not value.site.node:
+        raise CannotPatch("Pass the model's path instead, and load the model inside the function.")
+    setup = [value, *value.attributes.values(), *(call for call in value.methods if call.method in ("add", "compile", "build"))]
+    statements = [part.at.statement for part in sorted(setup, key=lambda part: part.clock) if part.at.frame.call is value.at.frame.call]
+    recipe: dict[Site, Value] = {}
+    for statement in statements:
+        for use in context.program.uses_in(statement):
+            if use.value is not value and use.at.frame.call is value.at.frame.call and _loads(use.value) and use.value.clock < use.clock:
+                recipe.update(_recipe(context, use.value))
+        recipe[statement] = value
+    return recipe

@@ -1,0 +1,142 @@
+"""`import_meta_graph` meets a function of the same name in the default graph.
+
+The function of a `Dataset.map` is named by a counter that starts afresh in each process. The
+default graph may hold that name already: from the training run itself, or from a new dataset that
+drew the same number. Resetting the graph cures only the first case, and importing before the
+dataset only the second, so it takes both. `import_scope` and `clear_devices` do not help.
+
+## Before
+
+    data = make_dataset()
+    with tf.Session() as sess:
+        saver = tf.train.import_meta_graph("model.meta")
+
+## After
+
+    tf.reset_default_graph()
+    with tf.Session() as sess:
+        saver = tf.train.import_meta_graph("model.meta")
+        data = make_dataset()
+
+## The patch
+
+It resets the graph, imports, and then makes the datasets. Where later lines still use tensors of
+the old graph there is no patch: they have to come from the imported one, by name or collection.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from tfnb.evidence.datasets import is_pipeline
+from tfnb.notebook import library
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.rewrite import CannotPatch
+from tfnb.notebook.source import Site
+from tfnb.notebook.values import Call, Use, Value, is_call
+from tfnb.rules.context import Context
+from tfnb.rules.rule import Fix, Problem, rule
+
+_SESSIONS = ("tensorflow.Session", "tensorflow.InteractiveSession")
+#: Their results belong to no graph.
+_GRAPHLESS = ("latest_checkpoint", "get_checkpoint_state", "ConfigProto", "GPUOptions", "TensorShape", "Graph", "run", "eval", "save")
+_EFFECT = "The saved values are restored as before. Tensors of the old graph cannot be used afterwards."
+
+
+@rule("meta-graph-name-clash", r"Cannot add function .{0,300} same name already exists")
+def check(context: Context) -> Iterator[Problem]:
+    for call in filter(context.is_failing, context.calls("tensorflow.train.import_meta_graph")):
+        maps = [other for other in context.program.calls_to(".map", ".filter") if other.clock < call.clock]
+        yield Problem(
+            call,
+            "The default graph already holds a function of the saved graph's name",
+            ["It comes from a dataset that was made before the import. Resetting the graph is not enough: the import has to come first."],
+            next((made.site for made in reversed(list(maps[-1].callers()))), maps[-1].site) if maps else call.site,
+            [Fix("Reset the graph, import, then make the dataset", partial(_reorder, context, call), effect=_EFFECT)],
+        )
+
+
+def _in_graph(value: Value) -> bool:
+    if isinstance(value, Call):
+        if value.short_name in _GRAPHLESS or value.name.startswith(("tensorflow.io.gfile", "tensorflow.gfile")):
+            return False
+        return library.is_tensorflow(value) or (value.receiver is not None and _in_graph(value.receiver))
+    return any(map(_in_graph, (*value.inputs, *value.members())))
+
+
+def _reorder(context: Context, call: Call, editor: Editor) -> None:
+    stale = _stale_uses(context, call)
+    own_graph = any(isinstance(block.manager, Call) and (block.manager.method == "as_default" or block.manager.argument("graph")) for block in call.at.blocks)
+    sessions = [block.manager for block in call.at.blocks if is_call(block.manager, *_SESSIONS)]
+    sessions += [use.value for use in stale if is_call(use.value, *_SESSIONS)]
+    if any(use.at.frame.arguments.get(use.site.text) for use in stale if use.value not in sessions and use.at.frame.call in call.callers()):
+        raise CannotPatch("The dataset is passed in from outside: make it inside this function, after the import.")
+    remade: dict[Site, Value] = {}
+    for use in stale:
+        if use.value not in sessions and not (is_call(use.value, "tensorflow.get_default_graph") and own_graph):
+            _collect(context, use.value, call, remade)
+    start = min((_outermost(value, call) for value in (*sessions, call)), key=lambda value: value.clock)
+    trained = [session for session in sessions if any(m.method == "run" and m.clock < call.clock for m in session.methods)]
+    if trained:
+        raise CannotPatch("The session belongs to the old graph: reset the graph, and open a new session for the import.")
+    statements = sorted(remade, key=lambda site: remade[site].clock)
+    names = {name.id for site in statements for name in ast.walk(site.node) if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store)}
+    # After the import itself if its function goes on to use the datasets, else after the call of that function.
+    readers = {use.at.frame.call for use in stale if use.value not in sessions}
+    anchor = next((value for value in (call, *call.callers()) if value.at.frame.call in readers), call)
+    target = anchor.at.statement
+    if not all(editor.is_visible(site, target, names) for site in statements):
+        raise CannotPatch
+    if not own_graph and not _is_reset_above(context, start.at.statement, statements):
+        module = call.path.partition(".train.")[0]
+        editor.insert_before(start.at.statement, f"{editor.spell(f'{module}.reset_default_graph', start.site)}()")
+    if statements:
+        editor.insert_after(target, editor.code_of(*statements))
+        # What the first graph used too has to stay where it is.
+        earlier = (u for value in remade.values() for u in context.program.uses_of(value) if u.clock < call.clock)
+        if all(any(site.holds(inner.site) for site in statements for inner in (use, *_callers(use))) for use in earlier):
+            editor.delete(*statements)
+
+
+def _callers(use: Use) -> list[Value]:
+    call = use.at.frame.call
+    return [call, *call.callers()] if call else []
+
+
+def _outermost(value: Value, call: Call) -> Value:
+    """A helper may be called while a session is open, so the reset goes before the outermost statement."""
+    return value if value is not call or not call.at.blocks else min((block.manager for block in call.at.blocks), key=lambda v: v.clock)
+
+
+def _is_reset_above(context: Context, statement: Site, moved: list[Site]) -> bool:
+    above = [site for site in statement.block[: statement.block.index(statement)] if site not in moved]
+    return bool(above) and any(above[-1].holds(reset.site) for reset in context.calls(library.GRAPH_RESET))
+
+
+def _stale_uses(context: Context, call: Call) -> list[Use]:
+    """Reads, after the import, of things in the graph that was there before it."""
+    resets = [reset.clock for reset in context.calls(library.GRAPH_RESET) if reset.clock > call.clock]
+    end = min(resets, default=len(context.program.values))
+    later = (use for use in context.program.uses if call.clock < use.clock <= end and not use.at.frame.supposed)
+    return [use for use in later if use.value.clock < call.clock and _in_graph(use.value)]
+
+
+def _collect(context: Context, value: Value, call: Call, remade: dict[Site, Value]) -> None:
+    """Adds the statements that make this input pipeline."""
+    feeds_input = any(is_pipeline(part) for part in value.ancestry()) or any(map(is_pipeline, value.consumers))
+    is_input = feeds_input or is_call(value, "tensorflow.get_default_graph")
+    if not is_input or any(part.stateful for part in value.ancestry()):
+        name = context.named(value, "a tensor")
+        raise CannotPatch(f"{name} belongs to the old graph: after a reset, take it from the imported one by name.")
+    frames = [outer.at.frame.call for outer in (call, *call.callers())]
+    maker = next(made for made in (value, *value.callers()) if made.at.frame.call in frames)
+    statement = maker.at.statement
+    if not isinstance(statement.node, ast.Assign) or maker.at.repeated:
+        raise CannotPatch
+    if statement not in remade:
+        remade[statement] = value
+        for use in context.program.uses_in(statement):
+            if use.at.step is maker.at.step and use.scope and _in_graph(use.value) and use.at.frame.call is maker.at.frame.call:
+                _collect(context, use.value, call, remade)

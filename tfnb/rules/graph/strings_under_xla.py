@@ -1,0 +1,101 @@
+"""XLA is asked to compile a step that holds strings or a lookup table.
+
+XLA has no string type and no hash tables. With `jit_compile=True`, a model that takes text, or a
+Hub text encoder, cannot be compiled; on TensorFlow 2.20 a trainable one even kills the kernel. On
+a GPU, Keras 3 turns XLA on by default, so the notebook may not mention it at all.
+
+## Before
+
+    model.compile("adam", "mse", jit_compile=True)
+
+## After
+
+    model.compile("adam", "mse", jit_compile=False)
+
+## The patch
+
+It turns XLA off for this model or `tf.function` only. The same steps run, without XLA's speed-up.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from tfnb.evidence.layers import keeps_shape
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.models import Feed, is_private_model
+from tfnb.notebook.routes import Usage
+from tfnb.notebook.values import Call, Function, Symbol, Value, is_call
+from tfnb.rules.context import Context
+from tfnb.rules.graph import XLA_TEXT_ERRORS
+from tfnb.rules.rule import Fix, Problem, rule
+
+_TITLE = "XLA cannot compile strings or lookup tables"
+#: Keras 3 turns XLA off by itself for a model with one of these.
+_SELF_EXCLUDING = ("TextVectorization", "StringLookup", "IntegerLookup", "Hashing", "HashedCrossing")
+
+
+@rule("strings-under-xla", *XLA_TEXT_ERRORS)
+def check(context: Context) -> Iterator[Problem]:
+    for feed in context.feeds:
+        compile_call = feed.model.compile
+        if compile_call is None or feed.call.method is None or is_private_model(feed.model.value):
+            continue
+        flag = compile_call.argument("jit_compile")
+        if flag is not None and flag.value.constant is False:
+            continue
+        if flag is None and (context.generation(feed.model.value) != 3 or _compiled_functions(context)):
+            continue
+        reason = f"is compiled with {context.quote(flag.keyword or flag.site)}" if flag else "uses XLA by default on a GPU"
+        is_on = flag is not None and flag.value.constant is True and not compile_call.argument("run_eagerly")
+        yield Problem(
+            feed.call,
+            _TITLE,
+            [f"{context.subject(feed.call)} works on text, and {reason}."],
+            flag.site if flag else compile_call.site,
+            [_fix(compile_call)],
+            certain=is_on and _takes_text(feed),
+        )
+    for trigger, decorator in _compiled_functions(context):
+        details = ["This `tf.function` is compiled with XLA, and its body works on text."]
+        yield Problem(trigger, _TITLE, details, decorator.site, [_fix(decorator)])
+
+
+def _takes_text(feed: Feed) -> bool:
+    """Whether strings are sure to reach the compiled step."""
+    layers = feed.model.layers
+    if not layers or any(layer.kind in _SELF_EXCLUDING or not layer.made.name for layer in layers):
+        return False
+    dtype = layers[0].made.value("dtype")
+    is_string = dtype is not None and (dtype.string == "string" or (isinstance(dtype, Symbol) and dtype.name == "tensorflow.string"))
+    return is_string and not all(map(keeps_shape, layers))
+
+
+def _compiled_functions(context: Context) -> list[tuple[Value, Call]]:
+    """The XLA-compiled `tf.function`s that the failing call is, or runs."""
+    found = []
+    for call in context.program.calls if context.failing else ():
+        if not (context.is_failing(call) or context.failing[-1] in call.callers()):
+            continue
+        for value in call.inputs:
+            makers = value.decorators if isinstance(value, Function) else [value]
+            found += [(context.failing[-1], m) for m in makers if isinstance(m, Call) and is_call(m, "tensorflow.function") and _flag(m)]
+    return found
+
+
+def _flag(call: Call) -> str | None:
+    return next((name for name in ("jit_compile", "experimental_compile") if call.option(name, default=False)), None)
+
+
+def _fix(call: Call) -> Fix:
+    return Fix("Set `jit_compile=False`", partial(_turn_off, call), effect="The same steps run, without XLA's speed-up.")
+
+
+def _turn_off(call: Call, editor: Editor) -> None:
+    flag = call.argument(_flag(call) or "jit_compile")
+    if flag is None:
+        editor.add_argument(call.site, "jit_compile=False")
+    else:
+        usage = Usage.of(call, flag)
+        editor.replace(editor.place_for(usage, [usage]), "False")
