@@ -1,0 +1,78 @@
+/** Reads and rewrites a notebook's code cells. They are held by id: a moved cell gets a new widget and model. */
+
+import { CodeCell } from '@jupyterlab/cells';
+import type { Notebook } from '@jupyterlab/notebook';
+
+import type { Edit } from './card';
+import { Refusal } from './refusal';
+
+export type Change = Pick<Edit, 'cell' | 'before' | 'after'>;
+
+const LABEL_WIDTH = 32;
+
+const codeCells = (notebook: Notebook) => notebook.widgets.filter(cell => cell instanceof CodeCell);
+
+export const textOf = (cell: CodeCell): string => cell.model.sharedModel.getSource();
+
+export function snapshot(notebook: Notebook): { id: string; text: string }[] {
+  return codeCells(notebook).map(cell => ({ id: cell.model.id, text: textOf(cell) }));
+}
+
+export function findCell(notebook: Notebook, id: string): CodeCell | undefined {
+  return codeCells(notebook).find(cell => cell.model.id === id);
+}
+
+export function requireCell(notebook: Notebook, id: string): CodeCell {
+  const cell = findCell(notebook, id);
+  if (!cell) {
+    throw new Refusal('Nothing was changed: a cell that this needs is no longer in the notebook.');
+  }
+  return cell;
+}
+
+/** How a person knows the cell: by its prompt number, or else by its first line. */
+export function labelOf(cell: CodeCell): string {
+  if (cell.model.executionCount) {
+    return `[${cell.model.executionCount}]`;
+  }
+  const first = (textOf(cell).trim().split('\n')[0] ?? '').replaceAll('`', "'");
+  return `\`${first.slice(0, LABEL_WIDTH)}${first.length > LABEL_WIDTH || !first ? '…' : ''}\``;
+}
+
+/** Throws unless every change can be made. */
+export function checkChanges(notebook: Notebook, changes: readonly Change[]): void {
+  for (const change of changes) {
+    const cell = requireCell(notebook, change.cell);
+    if (textOf(cell) !== change.before) {
+      throw new Refusal(`Nothing was changed: cell ${labelOf(cell)} has been edited since.`);
+    }
+    // `setSource` itself ignores this.
+    if (cell.readOnly || cell.model.getMetadata('editable') === false) {
+      throw new Refusal(`Nothing was changed: cell ${labelOf(cell)} is read-only.`);
+    }
+  }
+}
+
+/** Makes all of the changes, or none. */
+export function rewrite(notebook: Notebook, changes: readonly Change[]): void {
+  checkChanges(notebook, changes);
+  for (const change of changes) {
+    const shared = requireCell(notebook, change.cell).model.sharedModel;
+    // Without these fences, Ctrl+Z would also take back what was typed just before or after.
+    const history = (shared as { undoManager?: { stopCapturing(): void } | null }).undoManager;
+    history?.stopCapturing();
+    shared.setSource(change.after);
+    history?.stopCapturing();
+  }
+}
+
+export function reveal(notebook: Notebook, id: string): void {
+  const index = notebook.widgets.findIndex(cell => cell.model.id === id);
+  if (index < 0) {
+    throw new Refusal('That cell is no longer in the notebook.');
+  }
+  notebook.deselectAll();
+  notebook.activeCellIndex = index;
+  // A later scroll rejects this one.
+  notebook.scrollToItem(index).catch(() => undefined);
+}

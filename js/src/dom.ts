@@ -1,0 +1,40 @@
+/** Builds elements from text. Nothing here parses HTML. */
+
+export type Child = Node | string | false;
+
+export function element<Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  name: string,
+  ...children: Child[]
+): HTMLElementTagNameMap[Tag] {
+  const node = document.createElement(tag);
+  node.className = `tfnb-${name}`;
+  node.append(...children.filter(child => child !== false));
+  return node;
+}
+
+/** Text in backticks becomes code. */
+export function prose(text: string): Child[] {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? element('code', 'code', part) : part));
+}
+
+export function paragraph(name: string, text: string): Child {
+  return text !== '' && element('p', name, ...prose(text));
+}
+
+export function button(name: string, label: string, action: () => void): HTMLButtonElement {
+  const node = element('button', name, ...prose(label));
+  node.type = 'button';
+  node.addEventListener('click', event => {
+    // The second half of a double click must not accept a card that the first half has changed.
+    if (event.detail < 2 && node.getAttribute('aria-disabled') !== 'true') {
+      action();
+    }
+  });
+  return node;
+}
+
+/** Unlike `disabled`, this lets a button keep the keyboard's focus. */
+export function enable(node: HTMLElement, enabled: boolean): void {
+  node.setAttribute('aria-disabled', String(!enabled));
+}

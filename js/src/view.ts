@@ -1,0 +1,87 @@
+/** A card as elements. It holds no state and does nothing itself. */
+
+import type { Card, DiffRow, Edit, Patch } from './card';
+import { button, type Child, element, paragraph } from './dom';
+
+export interface Actions {
+  apply(patch: Patch, run: boolean): void;
+  runAnyway(): void;
+  copy(edit: Edit): void;
+  reveal(cell: string): void;
+}
+
+/** The class of the buttons that need a live card. */
+export const NEEDS_KERNEL = 'tfnb-needs-kernel';
+
+const CHOICE = 'This is your choice: tfnb cannot tell whether it is what you mean.';
+const MANUAL = 'tfnb cannot rewrite this code: make the change by hand. After a change to a file, restart the kernel.';
+
+export function cardView(card: Card, actions: Actions): HTMLElement {
+  const { cell, sentence } = card.cause;
+  return element(
+    'div',
+    'body',
+    element('div', 'head', paragraph('title', card.title), element('span', 'rule', card.rule)),
+    ...card.details.map(detail => paragraph('detail', detail)),
+    cell && sentence
+      ? element('p', 'cause', button('link', sentence, () => actions.reveal(cell)))
+      : paragraph('cause', sentence),
+    ...card.patches.map((patch, index) => patchView(patch, index === 0, actions)),
+    ...card.manual.map(patch => section(patch, !card.patches.length, [paragraph('note', MANUAL)], copyButtons(patch, actions))),
+    card.status === 'blocked' &&
+      element(
+        'div',
+        'buttons',
+        kernelButton('Run anyway', () => actions.runAnyway()),
+        element('span', 'note', 'The cell has not run.')
+      ),
+    card.why !== '' && element('details', 'why', element('summary', 'summary', 'Why?'), paragraph('detail', card.why))
+  );
+}
+
+function patchView(patch: Patch, isFirst: boolean, actions: Actions): HTMLElement {
+  const run = kernelButton(patch.restart ? 'Apply, restart and run' : 'Apply and run', () => actions.apply(patch, true));
+  run.classList.toggle('tfnb-primary', isFirst);
+  const notes = [
+    paragraph('plan', patch.plan),
+    patch.safety === 'choice' && paragraph('choice', CHOICE),
+    ...patch.warnings.map(warning => paragraph('warning', warning))
+  ];
+  const applyOnly = kernelButton('Apply only', () => actions.apply(patch, false));
+  return section(patch, isFirst, notes, [run, applyOnly, ...copyButtons(patch, actions)]);
+}
+
+function section(patch: Patch, isFirst: boolean, notes: Child[], buttons: Child[]): HTMLElement {
+  const node = element(
+    'div',
+    'patch',
+    paragraph('patch-title', patch.title),
+    ...patch.edits.flatMap(edit => [
+      patch.edits.length > 1 && paragraph('label', edit.label),
+      element('div', 'diff', ...edit.diff.map(diffRow))
+    ]),
+    paragraph('effect', patch.effect),
+    ...notes,
+    element('div', 'buttons', ...buttons)
+  );
+  node.classList.toggle('tfnb-later', !isFirst);
+  // Tells a screen reader which patch an "Apply and run" belongs to.
+  node.setAttribute('role', 'group');
+  node.setAttribute('aria-label', patch.title.replaceAll('`', ''));
+  return node;
+}
+
+function diffRow({ sign, line, text }: DiffRow): HTMLElement {
+  const gutter = [element('span', 'line', String(line)), element('span', 'sign', sign)];
+  return element('div', sign === '-' ? 'removed' : 'added', ...gutter, element('span', 'text', text));
+}
+
+function copyButtons({ edits }: Patch, actions: Actions): HTMLElement[] {
+  return edits.map(edit => button('button', edits.length > 1 ? `Copy ${edit.label}` : 'Copy', () => actions.copy(edit)));
+}
+
+function kernelButton(label: string, action: () => void): HTMLElement {
+  const node = button('button', label, action);
+  node.classList.add(NEEDS_KERNEL);
+  return node;
+}

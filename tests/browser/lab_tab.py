@@ -1,0 +1,120 @@
+"""A notebook in a browser tab. Cards are used by mouse and keyboard; cells are set up and read through the app."""
+
+from __future__ import annotations
+
+import json
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+import nbformat
+from lab_server import Server
+from playwright.sync_api import Locator, Page, expect
+
+#: Only a failing test waits this long.
+_PATIENCE_MS = 60_000
+_PANEL = "window.jupyterapp?.shell.currentWidget"
+
+
+class Tab:
+    expect = staticmethod(expect)
+
+    def __init__(self, page: Page, server: Server) -> None:
+        self.page, self._server = page, server
+        #: The messages that the page sent to its kernel.
+        self.sent: list[dict[str, Any]] = []
+        #: Exceptions that escaped from the extension.
+        self.own_errors: list[str] = []
+        self.card = page.locator(".tfnb-card")
+        self.status = self.card.get_by_role("status")
+        self.toasts = page.locator(".Toastify__toast")
+        page.set_default_timeout(_PATIENCE_MS)
+        expect.set_options(timeout=_PATIENCE_MS)
+        page.on("pageerror", lambda error: "/tfnb/" in (error.stack or "") and self.own_errors.append(error.stack))
+        page.on("websocket", lambda socket: "/kernels/" in socket.url and socket.on("framesent", self._note))
+
+    def open(self, cells: Sequence[str | dict], app: str = "lab") -> None:
+        """Opens a new file, in a folder of its own. A string is the text of a code cell."""
+        name = secrets.token_hex(4)
+        self.folder = self._server.notebooks / name
+        self.folder.mkdir()
+        notebook = nbformat.v4.new_notebook(
+            cells=[nbformat.v4.new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells],
+            metadata={"kernelspec": {"name": "python3", "display_name": "Python"}},
+        )
+        nbformat.write(notebook, self.folder / "train.ipynb")
+        route = f"lab/workspaces/{name}/tree" if app == "lab" else "notebooks"
+        self.page.goto(f"{self._server.url}/{route}/{name}/train.ipynb?token={self._server.token}")
+        self._wait_for_kernel()
+
+    def save_and_reload(self) -> None:
+        self.js("panel.context.save()")
+        self.page.reload()
+        self._wait_for_kernel()
+
+    def js(self, expression: str, argument: object = None) -> Any:
+        """Evaluates with `panel`, `cells` (the widgets) and `arg` in scope."""
+        scope = f"const panel = {_PANEL}, cells = panel.content.widgets"
+        return self.page.evaluate(f"async arg => {{ {scope}; return {expression}; }}", argument)
+
+    def command(self, name: str, **arguments: object) -> None:
+        self.js("void await jupyterapp.commands.execute(...arg)", [name, arguments])
+
+    def run_all(self) -> None:
+        self.command("notebook:run-all-cells")
+
+    def start(self, index: int) -> None:
+        """Runs a cell, without waiting for it."""
+        self.js("void (panel.content.deselectAll(), panel.content.activeCellIndex = arg)", index)
+        self.js("void jupyterapp.commands.execute('notebook:run-cell')")
+
+    def texts(self) -> list[str]:
+        return self.js("cells.map(cell => cell.model.sharedModel.getSource())")
+
+    def counts(self) -> list[int | None]:
+        return self.js("cells.map(cell => cell.model.executionCount)")
+
+    def outputs(self, index: int) -> list[dict[str, Any]]:
+        """As they would be saved."""
+        return self.js("cells[arg].model.toJSON().outputs", index)
+
+    def set_text(self, index: int, text: str) -> None:
+        self.js("cells[arg[0]].model.sharedModel.setSource(arg[1])", [index, text])
+
+    def append(self, text: str) -> None:
+        self.js("void panel.model.sharedModel.addCell({cell_type: 'code', source: arg})", text)
+
+    def cell(self, index: int) -> Locator:
+        return self.page.locator(f".jp-Notebook .jp-Cell[data-windowed-list-index='{index}']")
+
+    def button(self, name: str) -> Locator:
+        """On a card with several patches, that of the first."""
+        return self.card.get_by_role("button", name=name, exact=True).first
+
+    def wait_for_print(self, index: int, text: str) -> None:
+        """Until the cell has printed the text, and has finished."""
+        finished = f"""([index, text]) => {{
+            const {{executionCount, outputs}} = {_PANEL}.content.widgets[index].model;
+            return executionCount && outputs.toJSON().some(output => String(output.text).includes(text));
+        }}"""
+        self.page.wait_for_function(finished, arg=[index, text])
+
+    def settle(self) -> None:
+        """Until the kernel has answered the extension, whose requests take two round trips."""
+        for _ in range(2):
+            self.js("panel.sessionContext.session.kernel.requestCommInfo({})")
+
+    def clipboard(self) -> str:
+        return self.page.evaluate("Clipboard.prototype.readText.call(navigator.clipboard)")
+
+    def comm_messages(self, kind: str) -> list[dict[str, Any]]:
+        return [content["data"] for content in self.sent if content.get("data", {}).get("type") == kind]
+
+    def _wait_for_kernel(self) -> None:
+        self.page.wait_for_function(f"{_PANEL}?.sessionContext?.session?.kernel?.status === 'idle'")
+        self.js("Promise.all([jupyterapp.restored, panel.revealed, panel.sessionContext.ready]).then(() => null)")
+
+    def _note(self, frame: bytes) -> None:
+        # Jupyter's binary framing: a count, the offsets, then channel, header, parent, metadata and content.
+        start, end = (int.from_bytes(frame[at : at + 8], "little") for at in (40, 48))
+        self.sent.append(json.loads(frame[start:end]))
