@@ -53,7 +53,8 @@ class Facts:
             # A change in place keeps the shape of an array, but not its values, nor a table's columns.
             if array is not None and outdated:
                 array = None if array.is_table or value.members() else Array(array.shape, array.kind)
-            self._arrays[value] = array
+            reshaped = "shape" in value.attributes or any(call.method == "resize" for call in value.methods)
+            self._arrays[value] = None if reshaped else array
         return self._arrays[value]
 
     def dataset(self, value: Value) -> Dataset | None:

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from types import FrameType, TracebackType
 from typing import Any
 
+from tfnb.notebook.source import Source
+
 _LONGEST_CHAIN = 20
 _LONGEST_MESSAGE = 50_000
 _VARIADIC = 0x04 | 0x08
@@ -26,8 +28,16 @@ class Stop:
     #: The last line and column of the expression; None before Python 3.11.
     end: tuple[int, int] | None = None
     names: Mapping[str, Any] = field(default_factory=dict)
+    #: The names that its code mentions, which tell one `%time` line from another.
+    words: tuple[str, ...] = ()
     #: The arguments that a library's wrapper received from here.
     passed: tuple[tuple[Any, ...], dict[str, Any]] | None = None
+
+    def is_timed_line(self, source: Source, line: int) -> bool:
+        """Whether this frame is the code after `%time` on that line; Python counts it as line 1."""
+        text = source.line_text(line)
+        is_timed = self.file.startswith("<timed") and self.function == "<module>"
+        return is_timed and "%time " in text and all(word in text for word in self.words)
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,11 @@ class Failure:
 
     def says(self, *patterns: str) -> bool:
         return any(re.search(pattern, message, re.S) for pattern in patterns for message in self.messages)
+
+    def shape_named(self, name: str) -> tuple[int | None, ...] | None:
+        """The shape in a message's `name.shape=(None, 3)`."""
+        found = re.search(rf"\b{name}\.shape=\(((?:None|\d+|, ?)*)\)", "\n".join(self.messages))
+        return found and tuple(None if size == "None" else int(size) for size in re.findall(r"\w+", found[1]))
 
     def passed_through(self, *packages: str) -> bool:
         return any(part in packages for module in self.modules for part in module.split("."))
@@ -96,7 +111,7 @@ def _stops(walk: list[TracebackType], is_own: Callable[[FrameType], bool]) -> It
             outer = stops.pop()
             function, names = outer.function, {**outer.names, **names}
         passed = _passed(inner.tb_frame) if inner and not is_own(inner.tb_frame) else None
-        stops.append(Stop(code.co_filename, function, entry.tb_lineno, _end(entry), names, passed))
+        stops.append(Stop(code.co_filename, function, entry.tb_lineno, _end(entry), names, code.co_names, passed))
     return iter(stops)
 
 

@@ -87,8 +87,12 @@ class Inference:
         if call.name == "keras.utils.load_img":
             size = self.shape(call.value("target_size")) or (None, None)
             return Array((*size, 3)) if call.option("color_mode", default="rgb") == "rgb" else None
-        if call.name == "pandas.get_dummies":
-            return None
+        if call.name in ("pandas.Series", "pandas.get_dummies"):
+            column = self.array(given[0]) if len(given) == 1 else None
+            if column is None or column.rank != 1:
+                return None
+            dummies = Array((column.shape[0], None), whole=True, is_table=True)
+            return replace(column, is_table=True) if name == "Series" else dummies
         if call.receiver is not None:
             return self._transform(call, call.receiver, given)
         is_library = call.name.startswith(("numpy.", "tensorflow.", "keras.utils."))

@@ -52,7 +52,7 @@ def with_failed_line(shell: InteractiveShell, run: Run, error: BaseException) ->
     frames = [stop for stop in stack if stop.function == "<module>"]
     timed_line = not run.source.masked.body_after and bool(frames) and frames[0].file.startswith("<timed")
     if timed_line:
-        line = next((site.line for site in sites if "%time" in run.source.line_text(site.line)), line)
+        line = next((site.line for site in sites if any(frames[0].is_timed_line(run.source, n) for n in range(site.line, site.end_line + 1))), line)
     elif frames:
         timed_cell = [stop for stop in frames if stop.file.startswith("<timed") and run.source.masked.body_after]
         stopped = (timed_cell or frames)[0].line

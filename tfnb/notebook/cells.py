@@ -83,7 +83,9 @@ def assemble(known: Sequence[Cell], history: Sequence[Run], newer_from: int = 0)
     `known`, so their text wins. With nothing known, the notebook is what ran, in order of first run.
     """
     if not known:
-        texts = {run.cell: run.text for run in history}
+        # Where the host sends ids, it could not find a cell that has none.
+        named = [run for run in history if not is_anonymous(run.cell)]
+        texts = {run.cell: run.text for run in named or history}
         return Notebook(tuple(Cell(*item) for item in texts.items()), tuple(history))
     cells = list(known)
     position = {cell.id: index for index, cell in enumerate(cells)}

@@ -62,9 +62,8 @@ class Model:
 
     @property
     def compile(self) -> Call | None:
-        """The `compile` in force; None if there is none, or if it depends on a branch."""
-        calls = self.methods("compile")
-        return calls[-1] if calls and not (len(calls) > 1 and calls[-1].at.doubtful and calls[-2].at.doubtful) else None
+        """The last `compile` before `clock`; it may stand in a branch that did not run."""
+        return next(reversed(self.methods("compile")), None)
 
     @property
     def is_sequential(self) -> bool:
@@ -78,7 +77,7 @@ class Model:
             return None
         if self.is_sequential:
             return self._sequential_layers(value)
-        return chain_to(value.value("outputs", 1)) if value.name == "keras.Model" else None
+        return chain_to(value.value("outputs", 1) if value.name == "keras.Model" else value.results.get("call"))
 
     def _sequential_layers(self, model: Call) -> list[Layer] | None:
         given = model.value("layers", None if is_private_model(model) else 0)
@@ -91,7 +90,7 @@ class Model:
 
 
 def chain_to(tensor: Value | None) -> list[Layer] | None:
-    """The layers between an `Input` and this symbolic tensor."""
+    """The layers between an `Input`, or the argument of a `call` method, and this symbolic tensor."""
     layers: list[Layer] = []
     while isinstance(tensor := _only(tensor), Call):
         if tensor.name == "keras.Input":
@@ -100,7 +99,8 @@ def chain_to(tensor: Value | None) -> list[Layer] | None:
             return None
         layers.append(Layer(tensor.callee, tensor))
         tensor = tensor.positional[0].value
-    return None
+    is_given = isinstance(tensor, Derived) and tensor.operator == "parameter" and tensor.at.frame.name == "call"
+    return layers[::-1] if is_given else None
 
 
 def _only(value: Value | None) -> Value | None:

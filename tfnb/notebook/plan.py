@@ -137,6 +137,7 @@ class _Past:
         events += [(time, step, True) for step, time in self.broken.items()]
         for _, step, broken in sorted(events, key=lambda event: event[0]):
             writers.update({slot: step for slot in step.writes if not broken or _half_done(step, slot, careful)})
+            writers.update(dict.fromkeys(step.spoils if broken else (), step))
         return writers
 
 

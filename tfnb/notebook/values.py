@@ -30,6 +30,8 @@ class Step:
     reads: dict[Slot, Step | None] = field(default_factory=dict)
     #: For each slot, the value if it is a name.
     writes: dict[Slot, Value | None] = field(default_factory=dict)
+    #: Slots that it leaves unusable if it raises.
+    spoils: list[Slot] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     trains: list[Call] = field(default_factory=list)
     #: It makes objects that have an identity, so that those who hold the old ones go stale.
@@ -106,6 +108,8 @@ class Value:
         self.owner: Value = self
         #: The stateful objects that it keeps, such as a model's layers.
         self.parts: list[Value] = []
+        #: For an instance of the person's subclass of a library's class: what each method returns.
+        self.results: dict[str, Value] = {}
         #: The clock at each change of its contents.
         self.changes: list[int] = []
         for value in inputs:

@@ -171,6 +171,8 @@ class Calls(Containers):
         outer, step.digest = step.digest, 0
         with self.within(doubtful=True):
             result = self.enter(function, call, None, bound)
+        if bound is not None and result is not None:
+            bound.results[function.name] = result
         digest = hash((step.digest, result and self.observe(result)))
         step.digest = hash((outer, digest))
         return digest

@@ -69,6 +69,9 @@ class Effects(State):
         elif method in library.TRAINING_METHODS or (method == "apply" and owner.stateful):
             self.place.step.trains.append(call)
             self.place.step.renews = True
+            if [c.method for c in owner.methods if c.method in ("compile", method) and c is not call][-1:] == ["compile"]:
+                # After a first step that failed, Keras cannot create the optimizer's variables until `compile` runs again.
+                self.place.step.spoils.append((owner, "compiled"))
             updated = [owner] if method.startswith(("fit", "train")) else [owner, *self._stateful_among(given)]
             for part in self._with_parts(updated):
                 self.mutate((part, "weights"), call.digest)

@@ -65,10 +65,10 @@ def check(context: Context) -> Iterator[Problem]:
 
 
 def _miss(context: Context, read: Derived) -> _Miss | None:
-    log, key = read.inputs[0], context.facts.string(read.inputs[1])
+    key = context.facts.string(read.inputs[1])
     if key is None or not context.is_current(read):
         return None
-    logged = _logged(context, log, key)
+    logged = _logged(context, read, key)
     if logged is None or key in logged:
         return None
     prefix, bare = ("val_", key[4:]) if key.startswith("val_") else ("", key)
@@ -78,7 +78,8 @@ def _miss(context: Context, read: Derived) -> _Miss | None:
     return _Miss(read, key, logged, meant[0] if len(meant) == 1 and not meant[0][-1].isdigit() else None)
 
 
-def _logged(context: Context, log: Value, key: str) -> list[str] | None:
+def _logged(context: Context, read: Derived, key: str) -> list[str] | None:
+    log = read.inputs[0]
     fit, live = fit_behind(log), context.facts.live.of(log)
     holder = context.facts.keras_object(log.inputs[0], "History") if isinstance(log, Derived) and log.detail == "history" else None
     if holder is None and not (fit and fit.receiver and context.facts.is_model(fit.receiver)):
@@ -87,10 +88,12 @@ def _logged(context: Context, log: Value, key: str) -> list[str] | None:
         return None
     if type(live) is dict or inherits(live, "pandas", "DataFrame"):
         return [name for name in live if isinstance(name, str)]
+    if fit and context.is_failing(read) and context.says(f"^KeyError: {re.escape(repr(key))}"):
+        return [name for name in _to_be_logged(fit, key.removeprefix("val_"), True) or () if name != key] or None
     return _to_be_logged(fit, key) if fit and not log.owner.changes else None
 
 
-def _to_be_logged(fit: Call, key: str) -> list[str] | None:
+def _to_be_logged(fit: Call, key: str, is_missing: bool = False) -> list[str] | None:
     """The keys that a `fit` will log, if the source decides whether `key` is among them."""
     model = Model(fit.receiver or fit, fit.clock)
     metrics = model.compile and model.compile.value("metrics", 2)
@@ -100,7 +103,7 @@ def _to_be_logged(fit: Call, key: str) -> list[str] | None:
     callbacks = fit.value("callbacks")
     own_callbacks = callbacks and not (isinstance(callbacks, Items) and all(getattr(c, "name", "") for c in callbacks.items))
     group = next((group for group in _SYNONYMS if key.removeprefix("val_") in group), set())
-    if len(names) < len(metrics.items) or own_callbacks or not group & set(names) or model.compile.argument("weighted_metrics"):  # type: ignore[union-attr]
+    if len(names) < len(metrics.items) or own_callbacks or not (is_missing or group & set(names)) or model.compile.argument("weighted_metrics"):  # type: ignore[union-attr]
         return None
     validates = fit.option("validation_data") is not None or fit.option("validation_split")
     return ["loss", *names, *(f"val_{name}" for name in ("loss", *names) if validates)]

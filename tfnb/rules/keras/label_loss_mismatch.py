@@ -100,11 +100,16 @@ def check(context: Context) -> Iterator[Problem]:
 
 def _target(context: Context, feed: Feed) -> _Target | None:
     compile_call, labels = feed.model.compile, context.facts.labels(feed)
+    output = context.facts.output_shape(feed.model, context.facts.features(feed))
+    if context.failure and not feed.is_validation and context.is_failing(feed.call):
+        # A generator's labels, and a subclass's output, show only in the message.
+        shape = context.failure.shape_named("target")
+        labels = labels or (Array(shape) if shape else None)
+        output = output if output and output[-1] else context.failure.shape_named("output")
     loss = compile_call and compile_call.value("loss", 1)
     if compile_call is None or loss is None or labels is None or labels.kind in ("text", "other"):
         return None
     name = label_forms.name_of(context, label_forms.single(loss))
-    output = context.facts.output_shape(feed.model, context.facts.features(feed))
     if name not in _LOSSES.values() or output is None or (output[-1] or 0) < 2 or labels.rank == 0:
         return None
     row = labels.shape[1:]

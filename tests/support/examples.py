@@ -1,0 +1,48 @@
+"""Reads `tests/examples/<rule>.txt`. docs/writing-a-rule.md describes the format."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+FOLDER = Path(__file__).parents[1] / "examples"
+_HEADER = re.compile(r"^=== (\w+): (.*?)(?: \[(.*)\])?\n", re.M)
+_CELL = re.compile(r"^# %%(?: (check|shows|says|use \w+|file \S+))?\n", re.M)
+
+
+@dataclass
+class Example:
+    rule: str
+    kind: str
+    title: str
+    tags: list
+    cells: list
+    files: dict
+    check: str = ""
+    shows: str = ""
+    says: str = ""
+
+
+def _parse(path, shared):
+    _, *fields = _HEADER.split(path.read_text(encoding="utf-8"))
+    for kind, title, tags, body in zip(*[iter(fields)] * 4, strict=True):
+        example = Example(path.stem, kind, title, (tags or "").split(), [], {})
+        _, *blocks = _CELL.split(body)
+        for marker, text in zip(blocks[::2], blocks[1::2], strict=True):
+            role, _, name = (marker or "").partition(" ")
+            if role == "use":
+                example.cells += shared[name].cells
+                example.check += shared[name].check and f"{shared[name].check}\n"
+            elif role == "file":
+                example.files[name] = text
+            elif role:
+                setattr(example, role, getattr(example, role) + text.strip("\n"))
+            else:
+                example.cells.append(text.strip("\n"))
+        yield example
+
+
+def read_examples():
+    shared = {}
+    for block in _parse(FOLDER / "shared.txt", shared):
+        shared[block.title] = block
+    return [example for path in sorted(FOLDER.glob("*-*.txt")) for example in _parse(path, shared)]

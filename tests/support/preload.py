@@ -1,0 +1,12 @@
+"""Imported once, by the process that the shells are forked from."""
+
+import contextlib
+import gc
+import importlib
+
+for module in ("IPython", "pytest", "tensorflow", "keras", "tf_keras", "tensorflow_hub", "pandas", "sklearn.model_selection"):
+    with contextlib.suppress(ImportError):
+        importlib.import_module(module)
+
+# Keeps the collector from copying every page of the parent in each child.
+gc.freeze()

@@ -1,0 +1,131 @@
+"""The one harness for every rule. Each example raises its error in real TensorFlow."""
+
+import re
+import shutil
+from collections import Counter
+
+import pytest
+from support.examples import read_examples
+from support.needs import KERAS, missing
+from support.page import Page
+from support.shell import NoNetworkNamespace
+
+from tfnb import diagnose
+from tfnb.notebook.cells import Notebook
+from tfnb.notebook.source import Source
+from tfnb.rules import catalogue
+
+EXAMPLES = read_examples()
+RULES = {rule.name: rule for rule in catalogue()}
+
+
+def examples(*kinds, tag=None):
+    chosen = [example for example in EXAMPLES if example.kind in kinds and (tag is None or tag in example.tags)]
+    return pytest.mark.parametrize("example", [as_parameter(example) for example in chosen])
+
+
+def as_parameter(example):
+    generations = {2} if "keras2" in example.tags else {2, 3} if "both" in example.tags else {3}
+    marks = [pytest.mark.skipif(KERAS not in generations, reason=f"not a fault on Keras {KERAS}")]
+    marks += [pytest.mark.keras2] * (2 in generations) + [pytest.mark.heavy] * ("heavy" in example.tags)
+    return pytest.param(example, id=f"{example.rule}: {example.title}", marks=marks)
+
+
+def open_page(folder, example, texts, tfnb=True):
+    if "heavy" in example.tags:
+
+
+        if not shutil.which("java"):
+            missing("Java")
+    folder.mkdir()
+    for name, text in example.files.items():
+        (folder / name).write_text(text)
+    try:
+        return Page(folder, texts, tfnb, loopback_only="loopback" in example.tags)
+    except NoNetworkNamespace as error:
+        missing(f"a loopback-only network namespace ({error})")
+
+
+def guarded(example):
+    return [f"%%tfguard\n{text}" for text in example.cells]
+
+
+def assert_card(page, example, status):
+    assert page.cards, f"no card for {page.errors}"
+    card = page.cards[0]
+    assert (card["rule"], card["status"]) == (example.rule, status)
+    prose = str([card["title"], card["details"], card["cause"]["sentence"], card["patches"], card["manual"]])
+    for line in example.says.splitlines():
+        assert line in prose
+    return card
+
+
+def assert_repaired(page, example):
+    for edit in (edit for patch in page.applied for edit in patch["edits"]):
+        assert edit["after"] != edit["before"]
+        assert Source("", edit["after"]).parses
+    for line in example.shows.splitlines():
+        assert line in page.text, page.text
+    assert page.shell.run(example.check).error == "", page.text
+
+
+@examples("repaired")
+def test_a_click_repairs_the_kernel_and_the_text(example, tmp_path):
+    with open_page(tmp_path / "live", example, example.cells) as page:
+        error = page.run_all(click=True, choice=int("second" in example.tags))
+        assert page.errors, "the example does not fail"
+        assert_card(page, example, "failed")
+        assert error == "", page.text
+        assert len(page.applied) == 1 or "chain" in example.tags
+        assert re.search("|".join(RULES[example.rule].signatures), page.errors[0], re.S | re.M), page.errors[0]
+        assert_repaired(page, example)
+    with open_page(tmp_path / "top", example, page.cells.values(), tfnb=False) as plain:
+        assert plain.run_all() == "", plain.text
+        assert plain.shell.run(example.check).error == "", plain.text
+
+
+@examples("repaired", tag="guard")
+def test_the_guard_stops_it_beforehand(example, tmp_path):
+    with open_page(tmp_path / "live", example, guarded(example)) as page:
+        error = page.run_all(click=True)
+        assert page.errors[0].startswith("CellBlocked"), page.errors[0]
+        assert (page.cards[0]["rule"], page.cards[0]["status"], error) == (example.rule, "blocked", "")
+        assert page.shell.run(example.check).error == "", page.text
+
+
+@examples("repaired", tag="source")
+def test_the_source_alone_shows_it(example):
+    notebook = Notebook.of(example.cells)
+    finding = diagnose.on_source(notebook, diagnose.Setting())[0]
+    assert finding.rule == example.rule
+    patched = notebook.patched(finding.patches[0].edits)
+    assert diagnose.on_source(patched, diagnose.Setting()) == []
+
+
+@examples("explained")
+def test_with_no_sound_patch_it_explains(example, tmp_path):
+    with open_page(tmp_path / "live", example, example.cells) as page:
+        assert page.run_all()
+        assert assert_card(page, example, "failed")["patches"] == []
+
+
+@examples("healthy")
+def test_a_healthy_look_alike_is_left_alone(example, tmp_path):
+    with open_page(tmp_path / "live", example, guarded(example)) as page:
+        assert (page.run_all(), page.cards) == ("", [])
+
+
+@examples("unrelated")
+def test_another_fault_is_not_taken_for_this_one(example, tmp_path):
+    with open_page(tmp_path / "live", example, example.cells) as page:
+        assert page.run_all(), "the example does not fail"
+        assert example.rule not in [card["rule"] for card in page.cards]
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_each_rule_has_three_spellings_and_a_near_miss(name):
+    kinds = Counter(example.kind for example in EXAMPLES if example.rule == name)
+    assert kinds["repaired"] >= 3
+    assert kinds["healthy"] + kinds["unrelated"] >= 1
+    assert all(example.check for example in EXAMPLES if example.rule == name and example.kind == "repaired")
+    assert set(kinds) <= {"repaired", "explained", "healthy", "unrelated"}

@@ -1,0 +1,75 @@
+"""Notebooks as people really run them: out of order, edited, and with odd objects."""
+
+import pytest
+from support.needs import KERAS
+from support.page import Page, save_notebook
+
+pytestmark = pytest.mark.skipif(KERAS != 3, reason="uses faults of Keras 3")
+
+DATA = "import keras, numpy as np\nx, y = np.ones((6, 2)), np.arange(6) % 3"
+MODEL = 'model = keras.Sequential([keras.layers.Dense(3, activation="softmax")])\nmodel.compile("sgd", "categorical_crossentropy")'
+FIT = "model.fit(x, y, verbose=0)"
+
+
+def test_cells_that_ran_before_tfnb_was_loaded_are_patched_too(tmp_path):
+    with Page(tmp_path, [DATA, MODEL, "%load_ext tfnb", FIT], tfnb=False) as page:
+        assert page.run_all(click=True) == ""
+        assert page.applied[0]["rerun"] == ["cell-2", "cell-4"]
+
+
+def test_the_cause_is_the_cell_that_ran_last_not_the_one_above(tmp_path):
+    with Page(tmp_path, [DATA, MODEL.replace("categ", "sparse_categ"), FIT, MODEL]) as page:
+        for cell in ("cell-1", "cell-2", "cell-4", "cell-3"):
+            outcome = page.shell.run(page.cells[cell], cell)
+        assert outcome.cards[0]["cause"]["cell"] == "cell-4"
+
+
+def test_a_cause_in_a_deleted_cell_is_never_patched_there(tmp_path):
+    with Page(tmp_path, [DATA, MODEL, FIT]) as page:
+        for cell in ("cell-1", "cell-2"):
+            page.shell.run(page.cells[cell], cell)
+        del page.cells["cell-2"]
+        save_notebook(page.cells, page.path)
+        [card] = page.shell.run(FIT, "cell-3").cards
+        assert card["cause"]["cell"] is None
+        assert [edit["cell"] for patch in card["patches"] for edit in patch["edits"]] == ["cell-3"]
+
+
+def test_a_resumed_cell_that_fails_again_is_patched_in_its_whole_text(tmp_path):
+    last = f'{FIT}\nlog = model.history.history\nmodel.save("a")\n\nlog["val_loss"] = 1\nmodel.predict(x[0])'
+    with Page(tmp_path, [DATA, MODEL.replace("categ", "sparse_categ"), last]) as page:
+        assert page.run_all(click=True) == ""
+        assert [patch["resume"]["line"] for patch in page.applied] == [3, 6]
+        assert page.shell.run("assert int(model.optimizer.iterations) == 1").error == ""
+
+
+def test_in_a_loop_the_round_that_failed_is_blamed(tmp_path):
+    other = MODEL.replace("model", "other")
+    loop = "for net, labels in [(other, np.eye(3)[y]), (model, y)]:\n    net.fit(x, labels, verbose=0)"
+    with Page(tmp_path, [DATA, other, MODEL, loop]) as page:
+        assert page.run_all(click=True) == ""
+        assert (page.cells["cell-2"], "sparse" in page.cells["cell-3"]) == (other, True)
+
+
+def test_looking_runs_none_of_the_persons_code(tmp_path):
+    spy = """
+touched = []
+class Spy:
+    def __getattr__(self, name): touched.append(name); raise RuntimeError
+    def __repr__(self): touched.append("repr"); raise RuntimeError
+    def __eq__(self, other): touched.append("eq"); raise RuntimeError
+    shape = property(lambda self: touched.append("shape"))
+spy, rows = Spy(), iter(range(3))
+"""
+    later = "model.predict(spy.rows); model.fit(rows, spy); spy.save(spy); spy.history['acc']"
+    with Page(tmp_path, [DATA, spy, MODEL, f"%%tfguard\nif not len(x): {later}", f"{FIT}\n{later}"]) as page:
+        assert page.run_all().startswith("cell-5")
+        assert page.cards[0]["rule"] == "label-loss-mismatch"
+        assert page.shell.run("assert not touched and list(rows) == [0, 1, 2], touched").error == ""
+
+
+def test_a_guard_does_not_start_the_runtime(tmp_path):
+    started = "from tensorflow.python.eager import context\nassert not (context.context_safe() and context.context()._initialized)"
+    with Page(tmp_path, [DATA, f"%%tfguard\n{MODEL}\n{FIT}"]) as page:
+        assert "CellBlocked" in page.run_all()
+        assert page.shell.run(started).error == ""
