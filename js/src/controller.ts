@@ -20,6 +20,7 @@ export interface Shown {
 }
 
 const LOADS_TFNB = /load_ext\s+tfnb\b/;
+const LOAD_AGAIN = 'Run `%load_ext tfnb` and then the cell for a new card.';
 const RUN_AGAIN = 'Run the cell again for a new card.';
 
 export class Controller {
@@ -85,9 +86,8 @@ export class Controller {
     if (!kernel.handleComms) {
       return 'Another notebook or console holds the connection to this kernel, so only Copy works.';
     }
-    return token === null
-      ? 'This card is from an earlier kernel, or tfnb has been unloaded, so only Copy works. Load tfnb and run the cell again for a new card.'
-      : `This card is from an earlier kernel, or tfnb has been reloaded, so only Copy works. ${RUN_AGAIN}`;
+    const [event, advice] = token === null ? ['unloaded', LOAD_AGAIN] : ['reloaded', RUN_AGAIN];
+    return `This card is from an earlier kernel, or tfnb has been ${event}, so only Copy works. ${advice}`;
   }
 
   /** The kernel may have made the card from the saved file, which lacks what was typed since. */
@@ -109,7 +109,7 @@ export class Controller {
       }
       checkChanges(notebook, patch.edits);
       if (!card.patches.some(fresh => doesTheSame(fresh, patch))) {
-        throw new Refusal('Nothing was changed: the notebook has moved on, and so has this card. Read it, then click again.');
+        throw new Refusal('Nothing was changed: the patch or its plan is different now. Read it, then click again.');
       }
       // Refuses while the text is still untouched, if a cell of the plan is missing.
       const rest = stillToRun(this.panel, patch);

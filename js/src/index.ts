@@ -34,7 +34,8 @@ const plugin: JupyterFrontEndPlugin<void> = {
     notebooks.forEach(controllerOf);
     notebooks.widgetAdded.connect((_, panel) => controllerOf(panel));
     // Not safe: a card in an untrusted file could otherwise offer to run code of the file's choosing.
-    rendermime.addFactory({ mimeTypes: [MIME_TYPE], safe: false, createRenderer: () => new CardRenderer(controllerOf) }, RANK);
+    const factory = { mimeTypes: [MIME_TYPE], safe: false, createRenderer: () => new CardRenderer(controllerOf) };
+    rendermime.addFactory(factory, RANK);
     app.commands.addCommand(UNDO_COMMAND, {
       label: 'Undo the Last tfnb Patch',
       caption: 'Restores the text of the patched cells; the kernel keeps what has run',

@@ -27,7 +27,9 @@ export function cardView(card: Card, actions: Actions): HTMLElement {
       ? element('p', 'cause', button('link', sentence, () => actions.reveal(cell)))
       : paragraph('cause', sentence),
     ...card.patches.map((patch, index) => patchView(patch, index === 0, actions)),
-    ...card.manual.map(patch => section(patch, !card.patches.length, [paragraph('note', MANUAL)], copyButtons(patch, actions))),
+    ...card.manual.map((patch, index) =>
+      section(patch, card.patches.length + index === 0, [paragraph('note', MANUAL)], copyButtons(patch, actions))
+    ),
     card.status === 'blocked' &&
       element(
         'div',
