@@ -32,11 +32,8 @@ def as_parameter(example):
 
 
 def open_page(folder, example, texts, tfnb=True):
-    if "heavy" in example.tags:
-
-
-        if not shutil.which("java"):
-            missing("Java")
+    if "heavy" in example.tags and not shutil.which("java"):
+        missing("Java")
     folder.mkdir()
     for name, text in example.files.items():
         (folder / name).write_text(text)

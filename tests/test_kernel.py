@@ -30,7 +30,9 @@ def started(tmp_path_factory):
     kernel = Kernel(tmp_path_factory.mktemp("kernel") / "unsaved.ipynb")
     kernel.hooks_without = kernel.run(HOOKS).value
     kernel.run("%load_ext tfnb")
-    kernel.imported = kernel.run("import sys; sorted({'tensorflow', 'keras', 'nbformat', 'tfnb.diagnose'} & set(sys.modules))")
+    kernel.imported = kernel.run(
+        "import sys; sorted({'tensorflow', 'keras', 'nbformat', 'tfnb.diagnose'} & set(sys.modules))"
+    )
     kernel.run("import keras", "imports")
     yield kernel
     kernel.close()

@@ -37,7 +37,9 @@ def test_an_edit_changes_only_its_range(text):
     assert patched(IMPORT, text) == [IMPORT, text.replace("lr=", "learning_rate=")]
 
 
-@pytest.mark.parametrize("text", ["%%bash\nAdam(lr=1)", "# Adam(lr=1)", "'Adam(lr=1)'", "Adam(lr=1", "\0", "(" * 500, "\ud800"])
+@pytest.mark.parametrize(
+    "text", ["%%bash\nAdam(lr=1)", "# Adam(lr=1)", "'Adam(lr=1)'", "Adam(lr=1", "\0", "(" * 500, "\ud800"]
+)
 def test_what_is_not_python_is_passed_over_and_the_rest_is_checked(text):
     assert patched(IMPORT, text, "Adam(lr=2)") == [IMPORT, text, "Adam(learning_rate=2)"]
 

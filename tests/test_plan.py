@@ -41,12 +41,18 @@ PLANS = {
     ),
     "cells that have not run stay out": (["a = 'OLD'", "g(a)  # fails", "b = 'OLD' + a"], [1, 2]),
     "a rebinding needs its input": (["x = load()", "y = load()", "x = x / 255\na = 'OLD'", "g(x)  # fails"], [1, 3, 4]),
-    "a change in place, through an alias": (["x = load()", "v = x", "v[0] *= 2\na = 'OLD'", "g(a)  # fails"], [1, 2, 3, 4]),
+    "a change in place, through an alias": (
+        ["x = load()", "v = x", "v[0] *= 2\na = 'OLD'", "g(a)  # fails"],
+        [1, 2, 3, 4],
+    ),
     "a change inside a function": (
         ["t = load()", "def clean(d):\n    d.drop('c', inplace=True)", "clean(t)\na = 'OLD'", "g(a)  # fails"],
         [1, 3, 4],
     ),
-    "an input that a later cell changed": (["x = load()", "s = f(x, 'OLD')", "x = x / 2", "g(s)  # fails"], [1, 2, 3, 4]),
+    "an input that a later cell changed": (
+        ["x = load()", "s = f(x, 'OLD')", "x = x / 2", "g(s)  # fails"],
+        [1, 2, 3, 4],
+    ),
     "an overwritten name is restored": (["n = f('OLD')\nk = n", "n = f(2)", "m = f(3)", "g(k)  # fails"], [1, 2, 4]),
     "an equal import needs no restoring": (["import os\na = 'OLD'", "import os", "g(a)  # fails"], [1, 3]),
     "a list that is made anew is filled again": (["r = []\na = 'OLD'", "r.append(1)", "g(a)  # fails"], [1, 2, 3]),
@@ -141,7 +147,9 @@ def test_it_names_the_training_that_is_lost():
 
 
 def test_a_restart_runs_all_but_what_is_on_disk():
-    result = plan("%load_ext tfnb", "!unzip data.zip\n%pip install x", "a = 1", "b = 'OLD'", "g()  # fails", "c = 1", restart=True)
+    result = plan(
+        "%load_ext tfnb", "!unzip data.zip\n%pip install x", "a = 1", "b = 'OLD'", "g()  # fails", "c = 1", restart=True
+    )
     assert (numbers(result), result.restart, result.resume) == ([3, 4, 5], True, None)
 
 

@@ -7,7 +7,8 @@ from support.page import Page, save_notebook
 pytestmark = pytest.mark.skipif(KERAS != 3, reason="uses faults of Keras 3")
 
 DATA = "import keras, numpy as np\nx, y = np.ones((6, 2)), np.arange(6) % 3"
-MODEL = 'model = keras.Sequential([keras.layers.Dense(3, activation="softmax")])\nmodel.compile("sgd", "categorical_crossentropy")'
+MODEL = """model = keras.Sequential([keras.layers.Dense(3, activation="softmax")])
+model.compile("sgd", "categorical_crossentropy")"""
 FIT = "model.fit(x, y, verbose=0)"
 
 
@@ -69,7 +70,7 @@ spy, rows = Spy(), iter(range(3))
 
 
 def test_a_guard_does_not_start_the_runtime(tmp_path):
-    started = "from tensorflow.python.eager import context\nassert not (context.context_safe() and context.context()._initialized)"
+    started = "from tensorflow.python.eager import context\nassert not context.context()._initialized"
     with Page(tmp_path, [DATA, f"%%tfguard\n{MODEL}\n{FIT}"]) as page:
         assert "CellBlocked" in page.run_all()
         assert page.shell.run(started).error == ""

@@ -78,7 +78,9 @@ def replanned(finding: Finding, notebook: Notebook, focus: Run, modules: LocalMo
     planner = Planner(notebook, modules, focus)
 
     def renew(patch: Patch) -> Patch:
-        fits = all(edit.cell in notebook.by_id and notebook.by_id[edit.cell].text == edit.before for edit in patch.edits)
+        fits = all(
+            edit.cell in notebook.by_id and notebook.by_id[edit.cell].text == edit.before for edit in patch.edits
+        )
         return replace(patch, plan=planner.plan(patch.edits, patch.plan.restart)) if fits else patch
 
     return replace(finding, patches=tuple(map(renew, finding.patches)))
@@ -156,4 +158,4 @@ def _location(program: Program, site: Site) -> Location:
         return Location(None, program.modules.label(source), site.line, text)
     cell = program.notebook.by_id.get(source.key)
     line = line_after_edit(source.text, cell.text, site.line) if cell else site.line
-    return Location(cell and cell.id, f"cell {program.notebook.label(source.key)}", line, text)
+    return Location(cell.id if cell else None, f"cell {program.notebook.label(source.key)}", line, text)

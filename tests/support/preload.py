@@ -4,7 +4,16 @@ import contextlib
 import gc
 import importlib
 
-for module in ("IPython", "pytest", "tensorflow", "keras", "tf_keras", "tensorflow_hub", "pandas", "sklearn.model_selection"):
+for module in (
+    "IPython",
+    "pytest",
+    "tensorflow",
+    "keras",
+    "tf_keras",
+    "tensorflow_hub",
+    "pandas",
+    "sklearn.model_selection",
+):
     with contextlib.suppress(ImportError):
         importlib.import_module(module)
 

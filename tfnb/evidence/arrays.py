@@ -35,7 +35,9 @@ class Array:
 
 
 def compatible(first: Shape, second: Shape) -> bool:
-    return len(first) == len(second) and all(a is None or b is None or a == b for a, b in zip(first, second, strict=True))
+    return len(first) == len(second) and all(
+        a is None or b is None or a == b for a, b in zip(first, second, strict=True)
+    )
 
 
 def kind_of_dtype(name: str) -> Kind:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tfnb.evidence.arrays import Array, kind_of_dtype
+from tfnb.evidence.arrays import Array, Shape, kind_of_dtype
 from tfnb.evidence.live import inherits, stored
 from tfnb.notebook.values import Call, Items, Value
 
@@ -60,7 +60,7 @@ def stages(value: Value) -> list[Call]:
 
 def is_pipeline(value: Value) -> bool:
     calls = stages(value)
-    return bool(calls) and calls[-1].name.startswith("tensorflow.data.") or bool(calls) and _is_loader(calls[-1])
+    return bool(calls) and (calls[-1].name.startswith("tensorflow.data.") or _is_loader(calls[-1]))
 
 
 def _is_loader(call: Call) -> bool:
@@ -72,13 +72,20 @@ def is_batched(value: Value) -> bool | None:
     for call in stages(value):
         if call.method in BATCHING_METHODS:
             return True
-        if call.method == "unbatch" or (call.name.startswith("tensorflow.data.") and call.name.endswith(_UNBATCHED_SOURCES)):
+        if call.method == "unbatch" or (
+            call.name.startswith("tensorflow.data.") and call.name.endswith(_UNBATCHED_SOURCES)
+        ):
             return False
         if _is_loader(call):
             return call.option("batch_size", default=32) is not None
         if call.method not in (*_KEEPING_METHODS, "map"):
             return None
     return None
+
+
+def _reshaped(dataset: Dataset, change: Callable[[Shape], Shape]) -> Dataset:
+    features, labels = (part and replace(part, shape=change(part.shape)) for part in (dataset.features, dataset.labels))
+    return Dataset(features, labels)
 
 
 def infer_dataset(
@@ -89,10 +96,10 @@ def infer_dataset(
     if value.name == "tensorflow.data.Dataset.from_tensor_slices" and (given := value.value("tensors", 0)):
         parts = list(given.members())[:2] if isinstance(given, Items) and len(given.items) in (2, 3) else [given]
         features, labels = [*map(array, parts), None][:2]
-        return Dataset(*(part and replace(part, shape=part.shape[1:]) for part in (features, labels)))
+        return _reshaped(Dataset(features, labels), lambda shape: shape[1:])
     source = dataset(value.receiver) if value.receiver is not None else None
     if source is None or not source.is_pipeline:
         return None
     if value.method == "batch":
-        return Dataset(*(part and replace(part, shape=(None, *part.shape)) for part in (source.features, source.labels)))
+        return _reshaped(source, lambda shape: (None, *shape))
     return source if value.method in _KEEPING_METHODS else Dataset() if value.method == "map" else None

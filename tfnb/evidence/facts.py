@@ -22,7 +22,9 @@ class Facts:
         self._inference = Inference(self.array, self.number)
         self._arrays: dict[Value, Array | None] = {}
 
-    def number(self, value: Value) -> int | None:
+    def number(self, value: Value | None) -> int | None:
+        if value is None:
+            return None
         thing = self.live.of(value)
         if type(thing) is int or inherits(thing, "numpy", "integer"):
             return int(thing)
@@ -103,7 +105,7 @@ class Facts:
         live = self._live_shape(model, "output_shape")
         if live or not (layers := model.layers):
             return live
-        return shape_after(layers, self.input_shape(model) or (features and features.shape), self.number)
+        return shape_after(layers, self.input_shape(model) or (features.shape if features else None), self.number)
 
     def _live_shape(self, model: Model, name: str) -> Shape | None:
         thing = self.keras_object(model.value)

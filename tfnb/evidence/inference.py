@@ -18,7 +18,13 @@ _KERAS_DATASETS: dict[str, tuple[Shape, Shape, int]] = {
     "fashion_mnist": ((28, 28), (), 9),
     "cifar10": ((32, 32, 3), (1,), 9),
 }
-_CONVERSIONS = ("numpy.array", "numpy.asarray", "tensorflow.constant", "tensorflow.convert_to_tensor", "tensorflow.cast")
+_CONVERSIONS = (
+    "numpy.array",
+    "numpy.asarray",
+    "tensorflow.constant",
+    "tensorflow.convert_to_tensor",
+    "tensorflow.cast",
+)
 #: Random draws: the position of `size`, and whether the values are whole.
 _DRAWS = {"random": (0, False), "standard_normal": (0, False), "normal": (2, False), "uniform": (2, False)} | {
     "randint": (2, True),
@@ -29,7 +35,7 @@ _DRAWS = {"random": (0, False), "standard_normal": (0, False), "normal": (2, Fal
 class Inference:
     """`array` and `number` answer for the operands, from live objects where there are any."""
 
-    def __init__(self, array: Callable[[Value], Array | None], number: Callable[[Value], int | None]) -> None:
+    def __init__(self, array: Callable[[Value], Array | None], number: Callable[[Value | None], int | None]) -> None:
         self.array, self.number = array, number
 
     def infer(self, value: Value) -> Array | None:
@@ -57,7 +63,7 @@ class Inference:
             return tuple(map(self.number, value.items)) if value.complete else None
         if isinstance(value, Derived) and value.operator == "attribute" and value.detail == "shape":
             array = self.array(value.inputs[0])
-            return array and array.shape
+            return array.shape if array else None
         if isinstance(value, Derived) and value.operator == "item" and (cut := _constant_slice(value.inputs[1])):
             whole = self.shape(value.inputs[0])
             return None if whole is None else whole[cut]
@@ -65,7 +71,7 @@ class Inference:
             left, right = map(self.shape, value.inputs)
             if left is not None and right is not None and any(isinstance(part, Items) for part in value.inputs):
                 return left + right
-        size = value and self.number(value)
+        size = self.number(value)
         return None if size is None else (size,)
 
     def _sizes(self, values: list[Value]) -> Shape | None:
@@ -101,24 +107,35 @@ class Inference:
     def _transform(self, call: Call, subject: Value, rest: list[Value]) -> Array | None:
         name, source = call.short_name, self.array(subject)
         if name == "reshape" and (shape := self._sizes(rest)):
-            return Array(_resolved(shape, source), source and source.kind, whole=source and source.whole)
+            return (
+                Array(_resolved(shape, source), source.kind, whole=source.whole)
+                if source
+                else Array(_resolved(shape, None))
+            )
         if source is None:
             return None
         if call.name in _CONVERSIONS or name in ("copy", "numpy", "to_numpy", "astype", "img_to_array"):
             same_values = name in ("copy", "numpy") or not (rest or call.argument("dtype"))
             kept = source if same_values or source.whole else Array(source.shape)
-            return replace(kept, kind=source.kind if same_values else None, is_table=source.is_table and name in ("copy", "astype"))
+            return replace(
+                kept, kind=source.kind if same_values else None, is_table=source.is_table and name in ("copy", "astype")
+            )
         if name in ("to_categorical", "one_hot"):
             classes = call.value("num_classes" if name == "to_categorical" else "depth", 1)
             squeezed = name == "to_categorical" and source.rank > 1 and source.shape[-1] == 1
             lead = source.shape[:-1] if squeezed else source.shape
-            return Array((*lead, classes and self.number(classes)), "float", 0, 1, whole=True, one_hot=True)
+            return Array((*lead, self.number(classes)), "float", 0, 1, whole=True, one_hot=True)
         axis = call.value("axis") or (rest[0] if rest else None)
-        index = axis and self.number(axis)
+        index = self.number(axis)
         if name == "expand_dims" and index is not None and -source.rank - 1 <= index <= source.rank:
             index %= source.rank + 1
             return Array((*source.shape[:index], 1, *source.shape[index:]), source.kind, whole=source.whole)
-        if name == "argmax" and index is not None and -source.rank <= index < source.rank and not call.argument("keepdims"):
+        if (
+            name == "argmax"
+            and index is not None
+            and -source.rank <= index < source.rank
+            and not call.argument("keepdims")
+        ):
             index %= source.rank
             return Array(source.shape[:index] + source.shape[index + 1 :], "integer", whole=True)
         if name in ("ravel", "flatten"):
@@ -157,7 +174,8 @@ class Inference:
             is_column = key.string is not None and source.rank == 2
             return Array(source.shape[:1], is_table=True) if is_column else None
         adds = [k.constant is None or (isinstance(k, Symbol) and k.name.endswith(".newaxis")) for k in keys]
-        remaining, shape = list(source.shape), []
+        remaining = list(source.shape)
+        shape: list[int | None] = []
         for position, (part, is_new) in enumerate(zip(keys, adds, strict=True)):
             if is_new:
                 shape.append(1)
@@ -168,13 +186,18 @@ class Inference:
                 return None
             elif isinstance(part, Derived) and part.operator == "slice":
                 size, cut = remaining.pop(0), _constant_slice(part)
-                shape.append(len(range(size)[cut]) if size is not None and cut else None)  # type: ignore[arg-type]
+                shape.append(len(range(size)[cut]) if size is not None and cut else None)
             elif self.number(part) is not None or _counts(part):
                 remaining.pop(0)
             else:
                 return None
         rows_only = len(keys) == 1 and not any(adds) and len(shape + remaining) > 1
-        return Array((*shape, *remaining), source.kind, whole=source.whole or None, one_hot=(rows_only and source.one_hot) or None)
+        return Array(
+            (*shape, *remaining),
+            source.kind,
+            whole=source.whole or None,
+            one_hot=(rows_only and source.one_hot) or None,
+        )
 
     def _unpacked(self, value: Derived) -> Array | None:
         [source], index = value.inputs, value.detail
@@ -186,7 +209,9 @@ class Inference:
         if isinstance(source, Derived) and source.operator == "unpack" and isinstance(load := source.inputs[0], Call):
             known = _KERAS_DATASETS.get(load.name.removeprefix("keras.datasets.").removesuffix(".load_data"))
             if known and index < 2:
-                return Array((None, *(known[1] if index else known[0])), "integer", 0, known[2] if index else 255, True, False)
+                return Array(
+                    (None, *(known[1] if index else known[0])), "integer", 0, known[2] if index else 255, True, False
+                )
         return None
 
 

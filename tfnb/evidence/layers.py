@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from tfnb.evidence.arrays import Shape
 from tfnb.notebook.models import Layer, is_input
-from tfnb.notebook.values import UNKNOWN, Value
+from tfnb.notebook.values import UNKNOWN, Call, Value
 
 RECURRENT = frozenset({"LSTM", "GRU", "SimpleRNN"})
 _SHAPE_KEEPING = re.compile(
@@ -24,8 +24,9 @@ def keeps_shape(layer: Layer) -> bool:
 
 def recurrent_core(layer: Layer) -> Layer | None:
     inner = layer.made.value("layer", 0) if layer.kind == "Bidirectional" else layer.made
-    core = layer._replace(made=inner)  # type: ignore[arg-type]
-    return core if getattr(inner, "name", "").startswith("keras.layers.") and core.kind in RECURRENT else None
+    if isinstance(inner, Call) and inner.name.startswith("keras.layers.") and inner.short_name in RECURRENT:
+        return layer._replace(made=inner)
+    return None
 
 
 def needed_rank(layer: Layer) -> int | None:
@@ -36,16 +37,17 @@ def needed_rank(layer: Layer) -> int | None:
     return int(spatial[1] or spatial[2]) + 2 if spatial else None
 
 
-def shape_after(layers: Sequence[Layer], shape: Shape | None, number: Callable[[Value], int | None]) -> Shape | None:
+def shape_after(
+    layers: Sequence[Layer], shape: Shape | None, number: Callable[[Value | None], int | None]
+) -> Shape | None:
     for layer in layers:
         shape = _through(layer, shape, number)
     return shape
 
 
-def _through(layer: Layer, shape: Shape | None, number: Callable[[Value], int | None]) -> Shape | None:
+def _through(layer: Layer, shape: Shape | None, number: Callable[[Value | None], int | None]) -> Shape | None:
     def size(name: str, position: int) -> int | None:
-        value = layer.made.value(name, position)
-        return value and number(value)
+        return number(layer.made.value(name, position))
 
     if not layer.made.name.startswith("keras."):
         return None

@@ -38,7 +38,9 @@ class Live:
                     self._bind_arguments(event, *stop.passed)
                 for name, value in (event.bindings or {}).items():
                     self._bind(value, stop.names.get(name, namespace.get(name, UNKNOWN)))
-        rebound = program.failed_step.writes if program.failed_step and _is_compound(program.failed_step.site.node) else {}
+        rebound = (
+            program.failed_step.writes if program.failed_step and _is_compound(program.failed_step.site.node) else {}
+        )
         for name, value in program.names_now.items():
             if ("name", name) not in rebound:
                 self._bind(value, namespace.get(name, UNKNOWN))

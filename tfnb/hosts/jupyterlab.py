@@ -1,4 +1,4 @@
-"""The kernel's end of the comm that tfnb's JupyterLab extension opens. docs/architecture.md lists the messages."""
+"""The kernel's end of the comm that tfnb's JupyterLab extension opens. docs/extension.md lists the messages."""
 
 from __future__ import annotations
 

@@ -15,7 +15,9 @@ class SavedNotebook:
     def __init__(self, namespace: Mapping[str, Any]) -> None:
         name = namespace.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
         # The name may be relative to the server's root, while the kernel starts in the notebook's folder.
-        self._paths = [Path(name).absolute(), Path(Path(name).name).absolute()] if isinstance(name, str) and name else []
+        self._paths = (
+            [Path(name).absolute(), Path(Path(name).name).absolute()] if isinstance(name, str) and name else []
+        )
 
     def cells(self) -> list[Cell]:
         for path in self._paths:

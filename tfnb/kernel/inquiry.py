@@ -18,12 +18,13 @@ from tfnb.notebook.modules import LocalModules
 from tfnb.notebook.source import Site
 from tfnb.runtime.packages import Packages
 
-_INSTALLED = tuple({sysconfig.get_path("stdlib"), sys.prefix, sys.base_prefix, str(Path(__file__).parents[1])})
+_INSTALLED = tuple({sysconfig.get_path("stdlib"), sys.prefix, sys.base_prefix})
 
 
 def _modules() -> LocalModules:
     folders = dict.fromkeys(Path(entry).absolute() for entry in ("", *sys.path) if isinstance(entry, str))
-    return LocalModules([folder for folder in folders if not str(folder).startswith(_INSTALLED)])
+    # The working folder counts wherever it is: with the system's Python the prefix may be all of `/usr`.
+    return LocalModules([f for f in folders if f == Path.cwd() or not str(f).startswith(_INSTALLED)])
 
 
 def _setting(shell: InteractiveShell) -> diagnose.Setting:
@@ -52,7 +53,14 @@ def with_failed_line(shell: InteractiveShell, run: Run, error: BaseException) ->
     frames = [stop for stop in stack if stop.function == "<module>"]
     timed_line = not run.source.masked.body_after and bool(frames) and frames[0].file.startswith("<timed")
     if timed_line:
-        line = next((site.line for site in sites if any(frames[0].is_timed_line(run.source, n) for n in range(site.line, site.end_line + 1))), line)
+        line = next(
+            (
+                site.line
+                for site in sites
+                if any(frames[0].is_timed_line(run.source, n) for n in range(site.line, site.end_line + 1))
+            ),
+            line,
+        )
     elif frames:
         timed_cell = [stop for stop in frames if stop.file.startswith("<timed") and run.source.masked.body_after]
         stopped = (timed_cell or frames)[0].line

@@ -69,7 +69,7 @@ class Session:
                 return None
             notebook = self._notebook(self._history[-1])
             finding = inquiry.explain(self._shell, notebook, error)
-            return finding and self._issue(_Card(finding, self._history[-1], len(self._history), id(error)))
+            return self._issue(_Card(finding, self._history[-1], len(self._history), id(error))) if finding else None
 
     def check(self, cell_id: str | None, text: str) -> dict | None:
         """The card of a guarded cell that is sure to fail."""
@@ -79,7 +79,7 @@ class Session:
                 self._allowed = None
                 return None
             finding = self._foresee(run)
-            return finding and self._issue(_Card(finding, run, len(self._history), None))
+            return self._issue(_Card(finding, run, len(self._history), None)) if finding else None
 
     def allow(self, card_id: str | None = None) -> bool:
         with self._lock:

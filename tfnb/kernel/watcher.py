@@ -59,7 +59,7 @@ class Watcher:
         running.unchecked = False
         with _harmless():
             running.card = self._session.check(running.cell_id, running.info.raw_cell or "")
-        return running.card and f"tfnb stopped this cell before it ran: {running.card['title']}"
+        return f"tfnb stopped this cell before it ran: {running.card['title']}" if running.card else None
 
     def after_cell(self, result: ExecutionResult | None) -> None:
         running = self._running

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Container, Sequence
+from itertools import pairwise
 
 from tfnb.notebook.names import canonical, keras_package, under
 from tfnb.notebook.program import Program
@@ -65,7 +66,7 @@ class Editor(TextRewrite):
         given = _arguments(call.site)
         dropped = {argument.keyword or argument.site for argument in arguments}
         last_kept = max((index for index, site in enumerate(given) if site not in dropped), default=-1)
-        for site, following in zip(given[: max(last_kept, 0)], given[1:], strict=False):
+        for site, following in pairwise(given[: last_kept + 1]):
             if site in dropped:
                 self.splice(site.source, site.start, following.start, "")
         if last_kept < len(given) - 1:
@@ -182,8 +183,9 @@ def _parameters(site: Site) -> list[str]:
 
 def _is_preamble(site: Site) -> bool:
     node = site.node
-    return isinstance(node, ast.Import | ast.ImportFrom) or isinstance(getattr(node, "value", None), ast.Constant) and (
-        isinstance(node, ast.Expr) and not site.text.startswith("%")
+    return isinstance(node, ast.Import | ast.ImportFrom) or (
+        isinstance(getattr(node, "value", None), ast.Constant)
+        and (isinstance(node, ast.Expr) and not site.text.startswith("%"))
     )
 
 

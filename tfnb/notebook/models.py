@@ -17,8 +17,10 @@ PREDICTING_METHODS = ("predict", "predict_on_batch")
 
 
 def is_private_model(value: Value) -> bool:
-    return isinstance(value, Call) and value.name.startswith("tensorflow_privacy.") and (
-        value.short_name in ("DPSequential", "DPModel")
+    return (
+        isinstance(value, Call)
+        and value.name.startswith("tensorflow_privacy.")
+        and (value.short_name in ("DPSequential", "DPModel"))
     )
 
 

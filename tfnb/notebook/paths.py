@@ -31,12 +31,12 @@ def _template(value: Value) -> Value | None:
     return value.inputs[0] if isinstance(value, Derived) and value.operator == "Mod" else None
 
 
-def known_tail(value: Value) -> str | None:
+def known_tail(value: Value) -> str:
     """The text with which the name is known to end: empty if it ends in something unknown."""
     if value.string is not None:
         return value.string
     if piece := _last_piece(value):
-        return known_tail(piece) or ""
+        return known_tail(piece)
     pattern = _template(value)
     if pattern is None or pattern.string is None:
         return ""
@@ -48,7 +48,9 @@ def same_path(first: Value, second: Value, resolve: Resolver) -> bool:
     names = resolve(first), resolve(second)
     if names[0] and names[1]:
         return posixpath.normpath(names[0]) == posixpath.normpath(names[1]) or _fills(names[0], names[1])
-    return first.digest == second.digest or _template(first) is second or _outline(first) == _outline(second) is not None
+    return (
+        first.digest == second.digest or _template(first) is second or _outline(first) == _outline(second) is not None
+    )
 
 
 def _fills(name: str, pattern: str) -> bool:
@@ -78,13 +80,15 @@ def change_ending(
     # The old ending goes only if it can go everywhere: the names have to stay equal.
     cuts = all(strings)
     for (usage, site), string in zip(places, strings, strict=True):
-        tail = resolve(usage.value) or known_tail(usage.value) or ""
+        tail = resolve(usage.value) or known_tail(usage.value)
         cut = next((suffix for suffix in old if tail.endswith(suffix)), "") if cuts or tail.endswith("/") else ""
         if string is not None:
             _edit_string(editor, string, cut, ending)
         elif cut:
             editor.wrap(site, "str(", f').rstrip("/") + "{ending}"')
-        elif usage.value.string is not None and isinstance(site.node, ast.Name | ast.Attribute | ast.Subscript | ast.BinOp):
+        elif usage.value.string is not None and isinstance(
+            site.node, ast.Name | ast.Attribute | ast.Subscript | ast.BinOp
+        ):
             editor.wrap(site, "", f' + "{ending}"')
         else:
             editor.wrap(site, "str(", f') + "{ending}"')
@@ -98,7 +102,9 @@ def _final_string(site: Site, editor: Editor) -> Site | None:
             node = node.left if isinstance(node.op, ast.Mod) else node.right
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "format":
             node = node.func.value
-        elif isinstance(node, ast.Call) and node.args and any(_joins(v) for v in editor.program.values_at(site.at(node))):
+        elif (
+            isinstance(node, ast.Call) and node.args and any(_joins(v) for v in editor.program.values_at(site.at(node)))
+        ):
             node = node.args[-1]
         else:
             return None

@@ -239,7 +239,9 @@ class _Closure:
         if value is None or not self._would_train(writer):
             return True
         # No training just to put back a loop variable or a layer's temporary that no later cell reads.
-        temporary = (value.stateful and not is_model(value)) or (isinstance(value, Derived) and value.operator == "element")
+        temporary = (value.stateful and not is_model(value)) or (
+            isinstance(value, Derived) and value.operator == "element"
+        )
         later = (use for use in self.program.uses_of(value) if use.at.step.run.cell != writer.run.cell)
         return not temporary or any(later)
 

@@ -31,7 +31,7 @@ def range_after_edit(old: str, new: str, start: int, end: int) -> tuple[int, int
     for first, new_first, size in _matcher(old_lines, new_lines).get_matching_blocks():
         shift = new_starts[new_first] - old_starts[first]
         inside = size and old_starts[first] <= start and end <= old_starts[first + size]
-        on_its_lines = start < old_starts[first + size] or not old.endswith("\n") and start == len(old)
+        on_its_lines = start < old_starts[first + size] or (not old.endswith("\n") and start == len(old))
         if inside and on_its_lines and old[start:end] == new[start + shift : end + shift]:
             return start + shift, end + shift
     return None

@@ -89,7 +89,9 @@ class TextRewrite:
                 self.replace(statement, "pass")
             elif _has_own_lines(statement):
                 self._delete_lines(source, statement.line, statement.end_line)
-            elif source.text[statement.start - 1 : statement.start] == " " and "%time" in source.line_text(statement.line):
+            elif source.text[statement.start - 1 : statement.start] == " " and "%time" in source.line_text(
+                statement.line
+            ):
                 raise CannotPatch
             elif (following := block[block.index(statement) + 1 :]) and following[0].line == statement.end_line:
                 self.splice(source, statement.start, following[0].start, "")

@@ -88,8 +88,13 @@ def _stands_alone(value: Value) -> bool:
     parent = value.site.parent
     in_string = parent is not None and isinstance(parent.node, ast.JoinedStr)
     is_target = isinstance(getattr(node, "ctx", None), ast.Store)
-    return isinstance(node, ast.expr) and not (isinstance(value, Either) or is_target or in_string) and (
-        value.constant is not None and (value.is_literal or not isinstance(node, ast.Call) or isinstance(value, Call))
+    return (
+        isinstance(node, ast.expr)
+        and not (isinstance(value, Either) or is_target or in_string)
+        and (
+            value.constant is not None
+            and (value.is_literal or not isinstance(node, ast.Call) or isinstance(value, Call))
+        )
     )
 
 

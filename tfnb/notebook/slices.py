@@ -7,17 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from tfnb.notebook.program import Program
 from tfnb.notebook.source import Site
-from tfnb.notebook.values import Frame, Function, Step, Use, Value
-
-
-def statement_in(value: Value | Use, frame: Frame | None) -> Site | None:
-    """The statement of `frame` (None: of a cell) during which this happened."""
-    place = value.at
-    while not (place.frame.function is None if frame is None else place.frame.call is frame.call):
-        if place.frame.call is None:
-            return None
-        place = place.frame.call.at
-    return place.statement if frame is not None or not place.statement.source.is_file else place.step.site
+from tfnb.notebook.values import Function, Step, Use
 
 
 def needs(steps: Iterable[Step], wanted: Callable[[Step], bool]) -> list[Step]:
@@ -44,5 +34,10 @@ def first_statement(function: Function) -> Site:
     """Where code can be added at the start of a `def`: below its docstring and its imports."""
     body = function.site.node.body
     skipped = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal)
-    code = (n for n in body if not isinstance(n, skipped) and not isinstance(getattr(n, "value", None), ast.Constant) or isinstance(n, ast.Assign))
+    code = (
+        n
+        for n in body
+        if (not isinstance(n, skipped) and not isinstance(getattr(n, "value", None), ast.Constant))
+        or isinstance(n, ast.Assign)
+    )
     return function.site.at(next(code, body[-1]))

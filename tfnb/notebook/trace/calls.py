@@ -22,8 +22,9 @@ from tfnb.notebook.values import (
 )
 
 _DEEPEST_CALL = 12
-#: Past this many values in one statement, functions are no longer entered.
-_MOST_VALUES_A_STEP = 50_000
+#: Past this many values, in one statement or in all, functions and modules are no longer entered.
+_MOST_VALUES_A_STEP = 10_000
+_MOST_VALUES = 200_000
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
@@ -40,7 +41,7 @@ class Calls(Containers):
 
     @property
     def out_of_budget(self) -> bool:
-        return len(self.values) - self.step_began > _MOST_VALUES_A_STEP
+        return len(self.values) - self.step_began > _MOST_VALUES_A_STEP or len(self.values) > _MOST_VALUES
 
     def define(self, node: FunctionNode) -> Function:
         parameters = node.args
@@ -138,7 +139,9 @@ class Calls(Containers):
 
     def _spoil_traces(self, function: Function) -> None:
         """A `tf.function` keeps the objects that it saw first, so running a caller again needs a new one."""
-        if any(option.name == "tensorflow.function" for option in function.decorators if isinstance(option, Symbol | Call)):
+        if any(
+            option.name == "tensorflow.function" for option in function.decorators if isinstance(option, Symbol | Call)
+        ):
             self.place.step.reads.setdefault((function, "traces"), function.at.step)
             self.place.step.writes[function, "traces"] = None
 
@@ -149,7 +152,11 @@ class Calls(Containers):
             self._release(call)
         else:
             # A dataclass: its fields are the annotated names, in order.
-            fields = [s.target.id for s in kind.site.node.body if isinstance(s, ast.AnnAssign) and isinstance(s.target, ast.Name)]
+            fields = [
+                s.target.id
+                for s in kind.site.node.body
+                if isinstance(s, ast.AnnAssign) and isinstance(s.target, ast.Name)
+            ]
             named = {argument.name: argument.value for argument in call.arguments if argument.name in fields}
             call.attributes.update(zip(fields, (argument.value for argument in call.positional), strict=False))
             call.attributes.update({name: value for name, value in named.items() if name})

@@ -69,8 +69,10 @@ class Effects(State):
         elif method in library.TRAINING_METHODS or (method == "apply" and owner.stateful):
             self.place.step.trains.append(call)
             self.place.step.renews = True
-            if [c.method for c in owner.methods if c.method in ("compile", method) and c is not call][-1:] == ["compile"]:
-                # After a first step that failed, Keras cannot create the optimizer's variables until `compile` runs again.
+            if [c.method for c in owner.methods if c.method in ("compile", method) and c is not call][-1:] == [
+                "compile"
+            ]:
+                # If the first step fails, Keras cannot make the optimizer's variables until `compile` runs again.
                 self.place.step.spoils.append((owner, "compiled"))
             updated = [owner] if method.startswith(("fit", "train")) else [owner, *self._stateful_among(given)]
             for part in self._with_parts(updated):
@@ -171,5 +173,7 @@ def _may_be_path(value: Value) -> bool:
 
 def _same_file(written: Hashable, wanted: Hashable) -> bool:
     if isinstance(written, str) and isinstance(wanted, str):
-        return wanted == written or wanted.startswith((written + "/", written + ".")) or written.startswith(wanted + "/")
+        return (
+            wanted == written or wanted.startswith((written + "/", written + ".")) or written.startswith(wanted + "/")
+        )
     return written == wanted

@@ -232,7 +232,9 @@ class Expressions(Effects, ABC):
         targets = [name for clause in node.generators for name in ast.walk(clause.target)]
         local = frozenset(name.id for name in targets if isinstance(name, ast.Name))
         outer = self.frame
-        inner = Frame(Scope(outer.scope, local=local), outer.run, outer.name, outer.function, outer.call, outer.arguments)
+        inner = Frame(
+            Scope(outer.scope, local=local), outer.run, outer.name, outer.function, outer.call, outer.arguments
+        )
         inputs = []
         with self.within(frame=inner, doubtful=True, repeated=True):
             for clause in node.generators:

@@ -11,7 +11,6 @@ from tfnb.notebook.modules import LocalModules
 from tfnb.notebook.source import Site
 from tfnb.notebook.trace.calls import Calls
 from tfnb.notebook.trace.containers import MOST_ITEMS
-
 from tfnb.notebook.values import (
     UNKNOWN,
     Block,
@@ -41,7 +40,9 @@ class Tracer(Calls):
         step = self._begin(Site(run.source, statement), run)
         self.steps.append(step)
         if "__name__" not in self.globals.names:
-            self.globals.names["__name__"] = self.constant(ast.copy_location(ast.Name("__name__"), statement), "__main__")
+            self.globals.names["__name__"] = self.constant(
+                ast.copy_location(ast.Name("__name__"), statement), "__main__"
+            )
         try:
             self.execute_block([statement])
         except RecursionError:
@@ -50,10 +51,10 @@ class Tracer(Calls):
         return step
 
     def suppose_uncalled(self) -> None:
-        """Traces the functions that nothing was seen to call, so that rules see into them too."""
+        """Traces the cells' functions that nothing was seen to call, so that rules see into them too."""
         seen = {function.site for function in self.functions if function.entered}
         for function in self.functions:
-            if function.site not in seen:
+            if function.site not in seen and not function.site.source.is_file:
                 seen.add(function.site)
                 self._begin(function.at.step.site, function.at.step.run)
                 self.suppose(function, None)
@@ -213,7 +214,7 @@ class Tracer(Calls):
         if path in self._modules:
             return self._modules[path]
         source = self._finder.find(path)
-        if source is None or not source.statements:
+        if source is None or not source.statements or self.out_of_budget:
             return self.symbol(node, path)
         module = self._modules[path] = self.make(Module, node, source.text)
         module.path, module.scope = path, Scope()

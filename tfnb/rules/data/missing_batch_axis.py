@@ -39,7 +39,7 @@ def check(context: Context) -> Iterator[Problem]:
     faults = [feed for feed in context.feeds if _is_one_example(context, feed)]
     for feed in faults:
         given, expected = context.facts.array(feed.x.value), context.facts.input_shape(feed.model)
-        assert given is not None and expected is not None
+        assert given is not None
         effect = "The result is a batch of one too: the prediction is its first row."
         yield Problem(
             feed.call,

@@ -121,8 +121,17 @@ def _fed_without(context: Context) -> Iterator[Problem]:
                 f"`{kind}` needs one more axis than the data has",
                 [f"{context.quote(feed.x.site)} has shape {given.shape}; `{kind}` takes {(None, *shape)}."],
                 strict[0].made.site,
-                [Fix("Declare the input with its last axis", partial(_declare, layers[0], shape), "changes-results", _EFFECT)],
-                certain=not any(layer.made.argument(name) for layer in layers[:1] for name in ("input_dim", "batch_input_shape")),
+                [
+                    Fix(
+                        "Declare the input with its last axis",
+                        partial(_declare, layers[0], shape),
+                        "changes-results",
+                        _EFFECT,
+                    )
+                ],
+                certain=not any(
+                    layer.made.argument(name) for layer in layers[:1] for name in ("input_dim", "batch_input_shape")
+                ),
             )
 
 

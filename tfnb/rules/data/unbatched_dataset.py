@@ -39,20 +39,30 @@ from tfnb.rules.rule import Fix, Problem, rule
 _KERAS_DEFAULT = 32
 
 
-@rule("unbatched-dataset", *SHAPE_ERRORS, r"must have the same (rank|shape)|must be at least rank|Shapes .* are incompatible")
+@rule(
+    "unbatched-dataset",
+    *SHAPE_ERRORS,
+    r"must have the same (rank|shape)|must be at least rank|Shapes .* are incompatible",
+)
 def check(context: Context) -> Iterator[Problem]:
     faults = [feed for feed in context.feeds if _gives_examples(context, feed)]
     for feed in faults:
         element, expected = context.facts.features(feed), context.facts.input_shape(feed.model)
         assert element is not None
-        size, _ = _batch_size(context, feed)
+        name, (size, _) = context.quote(feed.x.site), _batch_size(context, feed)
         takes = f"takes {expected}" if expected else "takes batches"
         yield Problem(
             feed.call,
             "The dataset gives single examples, but the model expects batches",
-            [f"Each element of {context.quote(feed.x.site)} has shape {element.shape}; {context.subject(feed.call)} {takes}."],
+            [f"Each element of {name} has shape {element.shape}; {context.subject(feed.call)} {takes}."],
             feed.x.value.site,
-            [Fix("Batch the dataset", partial(_batch_all, context, faults), effect=f"Batches hold {size} examples; none is dropped.")],
+            [
+                Fix(
+                    "Batch the dataset",
+                    partial(_batch_all, context, faults),
+                    effect=f"Batches hold {size} examples; none is dropped.",
+                )
+            ],
             certain=expected is not None and len(expected) > 1 and expected[-1] != 1 and None not in element.shape,
         )
 
@@ -74,8 +84,15 @@ def _gives_examples(context: Context, feed: Feed) -> bool:
 def _batch_size(context: Context, feed: Feed) -> tuple[int, Site | None]:
     """The size that the person meant, and the expression in which they wrote it."""
     related = [feed, *(other for other in context.feeds if other.model.value is feed.model.value)]
-    given = [feed.call.argument("validation_batch_size") if feed.is_validation else None, feed.call.argument("batch_size")]
-    given += [call.argument("batch_size", 0 if call.method == "batch" else None) for f in related for call in stages(f.x.value)]
+    given = [
+        feed.call.argument("validation_batch_size") if feed.is_validation else None,
+        feed.call.argument("batch_size"),
+    ]
+    given += [
+        call.argument("batch_size", 0 if call.method == "batch" else None)
+        for f in related
+        for call in stages(f.x.value)
+    ]
     given += [other.call.argument("batch_size") for other in related]
     written = [(argument.value, argument.site) for argument in given if argument]
     names = ((str(slot[1]), value) for step in context.program.steps for slot, value in step.writes.items() if value)

@@ -60,7 +60,13 @@ def check(context: Context) -> Iterator[Problem]:
                 f"`{function.name}` cannot be pickled: it has captured a loaded Hub model",
                 [f"{context.quote(use.site)} is loaded outside the function, so it is pickled with it."],
                 _loads(use.value)[0].site,
-                [Fix(f"Load the model inside `{function.name}`", partial(_load_inside, context, captures), effect=_EFFECT)],
+                [
+                    Fix(
+                        f"Load the model inside `{function.name}`",
+                        partial(_load_inside, context, captures),
+                        effect=_EFFECT,
+                    )
+                ],
             )
 
 
@@ -109,7 +115,9 @@ def _load_inside(context: Context, captures: list[tuple[Function, Use]], editor:
         moved.update(recipe)
     mended = {use.site for _, use in captures}
     others = (use for value in moved.values() for use in context.program.uses_of(value) if use.site not in mended)
-    if not any(context.program.notebook.is_current(u.site.source) and not any(s.holds(u.site) for s in moved) for u in others):
+    if not any(
+        context.program.notebook.is_current(u.site.source) and not any(s.holds(u.site) for s in moved) for u in others
+    ):
         editor.delete(*moved)
 
 
@@ -123,14 +131,31 @@ def _recipe(context: Context, value: Value) -> dict[Site, Value]:
     """The statements that build and set up this value, in order, each with the value that it is about."""
     if any(call.method in library.TRAINING_METHODS | library.WEIGHT_LOADERS for call in value.methods):
         raise CannotPatch("It was trained after loading: save it, and load that copy inside the function.")
-    if _bound_name(value) is None or not isinstance(value, Call | Derived) or value.at.statement.node.value is not value.site.node:
+    if (
+        _bound_name(value) is None
+        or not isinstance(value, Call | Derived)
+        or value.at.statement.node.value is not value.site.node
+    ):
         raise CannotPatch("Pass the model's path instead, and load the model inside the function.")
-    setup = [value, *value.attributes.values(), *(call for call in value.methods if call.method in ("add", "compile", "build"))]
-    statements = [part.at.statement for part in sorted(setup, key=lambda part: part.clock) if part.at.frame.call is value.at.frame.call]
+    setup = [
+        value,
+        *value.attributes.values(),
+        *(call for call in value.methods if call.method in ("add", "compile", "build")),
+    ]
+    statements = [
+        part.at.statement
+        for part in sorted(setup, key=lambda part: part.clock)
+        if part.at.frame.call is value.at.frame.call
+    ]
     recipe: dict[Site, Value] = {}
     for statement in statements:
         for use in context.program.uses_in(statement):
-            if use.value is not value and use.at.frame.call is value.at.frame.call and _loads(use.value) and use.value.clock < use.clock:
+            if (
+                use.value is not value
+                and use.at.frame.call is value.at.frame.call
+                and _loads(use.value)
+                and use.value.clock < use.clock
+            ):
                 recipe.update(_recipe(context, use.value))
         recipe[statement] = value
     return recipe

@@ -45,7 +45,9 @@ _SET_UP = (*library.ONCE_PER_KERNEL, "tensorflow.distribute.TPUStrategy")
     r"Could not find variable|Resource .{0,300} does not exist",
 )
 def check(context: Context) -> Iterator[Problem]:
-    connections = [call for call in context.program.calls_to(*library.CLUSTER_CONNECTIONS) if not _is_local(context, call)]
+    connections = [
+        call for call in context.program.calls_to(*library.CLUSTER_CONNECTIONS) if not _is_local(context, call)
+    ]
     if not connections:
         return
     connection = connections[-1]
@@ -64,8 +66,18 @@ def check(context: Context) -> Iterator[Problem]:
             f"The {what} was made before the connection to the cluster",
             [f"The connection changed the default device, and {context.named(named, f'the {what}')} {lost}."],
             named.site,
-            [Fix("Connect first", partial(_connect_first, context, connection), effect="Only the order changes.", restart=True)],
-            certain=what == "dataset" and _is_remote(context, connection) and not connection.at.doubtful and not connection.arguments[1:],
+            [
+                Fix(
+                    "Connect first",
+                    partial(_connect_first, context, connection),
+                    effect="Only the order changes.",
+                    restart=True,
+                )
+            ],
+            certain=what == "dataset"
+            and _is_remote(context, connection)
+            and not connection.at.doubtful
+            and not connection.arguments[1:],
         )
 
 

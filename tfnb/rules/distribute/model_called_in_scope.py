@@ -61,7 +61,7 @@ def check(context: Context) -> Iterator[Problem]:
     yield Problem(
         outer,
         "A model is called directly inside the strategy's scope",
-        [f"{context.quote(calls[-1].site)} runs across all replicas, where the Hub model's variables are placeholders."],
+        [f"{context.quote(calls[-1].site)} runs across all replicas, where Hub variables are placeholders."],
         calls[-1].site,
         fixes,
     )
@@ -104,7 +104,10 @@ def _move_out(context: Context, call: Call, block: Block, editor: Editor) -> Non
         moved.append(rest.pop(0))
     depends_on_order = any(
         _reads_from(context, later, moved)
-        or any(c.method in library.TRAINING_METHODS | library.WEIGHT_LOADERS | {"add"} for c in _calls_of(context, later, call))
+        or any(
+            c.method in library.TRAINING_METHODS | library.WEIGHT_LOADERS | {"add"}
+            for c in _calls_of(context, later, call)
+        )
         for later in rest
     )
     code = editor.code_of(*moved)
@@ -129,7 +132,9 @@ def _reads_from(context: Context, statement: Site, sources: list[Site]) -> bool:
 
 
 def _needs_scope(context: Context, statement: Site, outer: Call) -> bool:
-    return any(c.stateful or (c.receiver is not None and is_model(c.receiver)) for c in _calls_of(context, statement, outer))
+    return any(
+        c.stateful or (c.receiver is not None and is_model(c.receiver)) for c in _calls_of(context, statement, outer)
+    )
 
 
 def _use_predict(call: Call, editor: Editor) -> None:

@@ -10,4 +10,6 @@ PLACEHOLDER_ERROR = r"Trying to access a placeholder that is not supposed to be 
 def strategy_block(value: Value) -> Block | None:
     """The innermost scope that is open, in this function or in one of its callers."""
     blocks = reversed(value.at.blocks)
-    return next((block for block in blocks if isinstance(block.manager, Call) and block.manager.method == "scope"), None)
+    return next(
+        (block for block in blocks if isinstance(block.manager, Call) and block.manager.method == "scope"), None
+    )

@@ -54,10 +54,18 @@ def check(context: Context) -> Iterator[Problem]:
         details = ["It was exported from a TensorFlow 1 graph, whose tables cannot be initialized across replicas."]
         fixes = []
         if block is not None and isinstance(block.manager, Call):
-            fixes.append(Fix("Train on one device", partial(_use_one_device, context, block.manager, load), "choice", _EFFECT))
+            fixes.append(
+                Fix("Train on one device", partial(_use_one_device, context, block.manager, load), "choice", _EFFECT)
+            )
         else:
             details.append("A library opens the strategy's scope, so no line of this notebook can mend it.")
-        yield Problem(load, "This Hub model cannot be loaded under a mirrored strategy", [*details, _REPLACEMENT], load.site, fixes)
+        yield Problem(
+            load,
+            "This Hub model cannot be loaded under a mirrored strategy",
+            [*details, _REPLACEMENT],
+            load.site,
+            fixes,
+        )
 
 
 def _use_one_device(context: Context, scope: Call, load: Call, editor: Editor) -> None:

@@ -60,17 +60,30 @@ def check(context: Context) -> Iterator[Problem]:
             continue
         is_keras_3 = context.generation(call.receiver) == 3
         compile_call = Model(call.receiver, call.clock).compile
-        details = ["Keras 3 trains only with eager execution."] if is_keras_3 else [
-            "In graph mode a session ran before the model's gradients were built.",
-            "The message's own advice, `output_all_intermediates(True)`, does not work here.",
-        ]
+        details = (
+            ["Keras 3 trains only with eager execution."]
+            if is_keras_3
+            else [
+                "In graph mode a session ran before the model's gradients were built.",
+                "The message's own advice, `output_all_intermediates(True)`, does not work here.",
+            ]
+        )
         fixes = []
         if not needs:
             effect = "The same model trains, with eager execution on."
-            fixes.append(Fix(f"Remove `{earlier[0].short_name}()`", partial(_remove, switches), effect=effect, restart=True))
+            fixes.append(
+                Fix(f"Remove `{earlier[0].short_name}()`", partial(_remove, switches), effect=effect, restart=True)
+            )
         elif compile_call and not is_keras_3:
             effect = f"Graph mode stays, for {context.quote(needs[0].site)} needs it. The method is private to Keras 2."
-            fixes.append(Fix("Build the gradients after `compile`", partial(_build_early, compile_call), effect=effect, restart=True))
+            fixes.append(
+                Fix(
+                    "Build the gradients after `compile`",
+                    partial(_build_early, compile_call),
+                    effect=effect,
+                    restart=True,
+                )
+            )
         else:
             details.append(f"{context.quote(needs[0].site)} needs graph mode, so the two cannot share a kernel.")
         yield Problem(
@@ -79,9 +92,9 @@ def check(context: Context) -> Iterator[Problem]:
             details,
             earlier[0].site,
             fixes,
-            certain=is_keras_3 and not all(switch.at.doubtful for switch in earlier) and not context.calls(
-                "tensorflow.enable_eager_execution", "tensorflow.enable_v2_behavior"
-            ),
+            certain=is_keras_3
+            and not all(switch.at.doubtful for switch in earlier)
+            and not context.calls("tensorflow.enable_eager_execution", "tensorflow.enable_v2_behavior"),
         )
 
 

@@ -41,7 +41,11 @@ from tfnb.rules.rule import Fix, Problem, rule
 
 _SESSIONS = ("tensorflow.Session", "tensorflow.InteractiveSession")
 #: Their results belong to no graph.
-_GRAPHLESS = ("latest_checkpoint", "get_checkpoint_state", "ConfigProto", "GPUOptions", "TensorShape", "Graph", "run", "eval", "save")
+_GRAPHLESS = "latest_checkpoint get_checkpoint_state ConfigProto GPUOptions TensorShape Graph run eval save".split()
+_DETAILS = (
+    "It comes from a dataset that was made before the import.",
+    "Resetting the graph is not enough: the import has to come first.",
+)
 _EFFECT = "The saved values are restored as before. Tensors of the old graph cannot be used afterwards."
 
 
@@ -52,8 +56,8 @@ def check(context: Context) -> Iterator[Problem]:
         yield Problem(
             call,
             "The default graph already holds a function of the saved graph's name",
-            ["It comes from a dataset that was made before the import. Resetting the graph is not enough: the import has to come first."],
-            next((made.site for made in reversed(list(maps[-1].callers()))), maps[-1].site) if maps else call.site,
+            _DETAILS,
+            [maps[-1], *maps[-1].callers()][-1].site if maps else call.site,
             [Fix("Reset the graph, import, then make the dataset", partial(_reorder, context, call), effect=_EFFECT)],
         )
 
@@ -68,51 +72,53 @@ def _in_graph(value: Value) -> bool:
 
 def _reorder(context: Context, call: Call, editor: Editor) -> None:
     stale = _stale_uses(context, call)
-    own_graph = any(isinstance(block.manager, Call) and (block.manager.method == "as_default" or block.manager.argument("graph")) for block in call.at.blocks)
-    sessions = [block.manager for block in call.at.blocks if is_call(block.manager, *_SESSIONS)]
-    sessions += [use.value for use in stale if is_call(use.value, *_SESSIONS)]
-    if any(use.at.frame.arguments.get(use.site.text) for use in stale if use.value not in sessions and use.at.frame.call in call.callers()):
-        raise CannotPatch("The dataset is passed in from outside: make it inside this function, after the import.")
+    managers = [block.manager for block in call.at.blocks]
+    sessions = [value for value in (*managers, *(use.value for use in stale)) if is_call(value, *_SESSIONS)]
+    if any(run.method == "run" and run.clock < call.clock for session in sessions for run in session.methods):
+        raise CannotPatch("The session belongs to the old graph: reset the graph, then open a new session.")
+    inputs = [use for use in stale if use.value not in sessions]
     remade: dict[Site, Value] = {}
-    for use in stale:
-        if use.value not in sessions and not (is_call(use.value, "tensorflow.get_default_graph") and own_graph):
-            _collect(context, use.value, call, remade)
-    start = min((_outermost(value, call) for value in (*sessions, call)), key=lambda value: value.clock)
-    trained = [session for session in sessions if any(m.method == "run" and m.clock < call.clock for m in session.methods)]
-    if trained:
-        raise CannotPatch("The session belongs to the old graph: reset the graph, and open a new session for the import.")
+    for use in inputs:
+        if use.site.text in use.at.frame.arguments and use.at.frame.call in list(call.callers()):
+            raise CannotPatch("The dataset is passed in from outside: make it inside this function, after the import.")
+        _collect(context, use.value, call, remade)
+    if not any(map(_chooses_graph, managers)):
+        start = min((*managers, *sessions, call), key=lambda value: value.clock)
+        _reset_before(context, start.at.statement, call, list(remade), editor)
+    if remade:
+        # After the import itself if its function goes on to use them, else after the call of that function.
+        readers = {use.at.frame.call for use in inputs}
+        anchor = next((value for value in (call, *call.callers()) if value.at.frame.call in readers), call)
+        _make_after(context, anchor.at.statement, call, remade, editor)
+
+
+def _chooses_graph(manager: Value) -> bool:
+    return isinstance(manager, Call) and (manager.method == "as_default" or manager.argument("graph") is not None)
+
+
+def _reset_before(context: Context, statement: Site, call: Call, moved: list[Site], editor: Editor) -> None:
+    above = [site for site in statement.block[: statement.block.index(statement)] if site not in moved]
+    if not (above and any(above[-1].holds(reset.site) for reset in context.calls(library.GRAPH_RESET))):
+        module = call.path.partition(".train.")[0]
+        editor.insert_before(statement, f"{editor.spell(f'{module}.reset_default_graph', statement)}()")
+
+
+def _make_after(context: Context, target: Site, call: Call, remade: dict[Site, Value], editor: Editor) -> None:
     statements = sorted(remade, key=lambda site: remade[site].clock)
-    names = {name.id for site in statements for name in ast.walk(site.node) if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store)}
-    # After the import itself if its function goes on to use the datasets, else after the call of that function.
-    readers = {use.at.frame.call for use in stale if use.value not in sessions}
-    anchor = next((value for value in (call, *call.callers()) if value.at.frame.call in readers), call)
-    target = anchor.at.statement
+    assigned = (node for site in statements for target in site.node.targets for node in ast.walk(target))
+    names = {node.id for node in assigned if isinstance(node, ast.Name)}
     if not all(editor.is_visible(site, target, names) for site in statements):
         raise CannotPatch
-    if not own_graph and not _is_reset_above(context, start.at.statement, statements):
-        module = call.path.partition(".train.")[0]
-        editor.insert_before(start.at.statement, f"{editor.spell(f'{module}.reset_default_graph', start.site)}()")
-    if statements:
-        editor.insert_after(target, editor.code_of(*statements))
-        # What the first graph used too has to stay where it is.
-        earlier = (u for value in remade.values() for u in context.program.uses_of(value) if u.clock < call.clock)
-        if all(any(site.holds(inner.site) for site in statements for inner in (use, *_callers(use))) for use in earlier):
-            editor.delete(*statements)
+    editor.insert_after(target, editor.code_of(*statements))
+    # What the first graph used too has to stay where it is.
+    earlier = (use for value in remade.values() for use in context.program.uses_of(value) if use.clock < call.clock)
+    if all(any(site.holds(inner) for site in statements for inner in _stack(use)) for use in earlier):
+        editor.delete(*statements)
 
 
-def _callers(use: Use) -> list[Value]:
+def _stack(use: Use) -> list[Site]:
     call = use.at.frame.call
-    return [call, *call.callers()] if call else []
-
-
-def _outermost(value: Value, call: Call) -> Value:
-    """A helper may be called while a session is open, so the reset goes before the outermost statement."""
-    return value if value is not call or not call.at.blocks else min((block.manager for block in call.at.blocks), key=lambda v: v.clock)
-
-
-def _is_reset_above(context: Context, statement: Site, moved: list[Site]) -> bool:
-    above = [site for site in statement.block[: statement.block.index(statement)] if site not in moved]
-    return bool(above) and any(above[-1].holds(reset.site) for reset in context.calls(library.GRAPH_RESET))
+    return [use.site, *(value.site for value in ([call, *call.callers()] if call else []))]
 
 
 def _stale_uses(context: Context, call: Call) -> list[Use]:
@@ -138,5 +144,6 @@ def _collect(context: Context, value: Value, call: Call, remade: dict[Site, Valu
     if statement not in remade:
         remade[statement] = value
         for use in context.program.uses_in(statement):
-            if use.at.step is maker.at.step and use.scope and _in_graph(use.value) and use.at.frame.call is maker.at.frame.call:
+            same_run = use.at.step is maker.at.step and use.at.frame.call is maker.at.frame.call
+            if same_run and _in_graph(use.value):
                 _collect(context, use.value, call, remade)

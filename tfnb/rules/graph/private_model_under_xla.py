@@ -52,10 +52,13 @@ _OPTIMIZERS = {
     "Adamax": ("learning_rate", "beta_1", "beta_2", "epsilon"),
     "Adadelta": ("learning_rate", "rho", "epsilon"),
 }
-_LOSSES = {snake_case(name): name for name in (
-    "MeanSquaredError MeanAbsoluteError BinaryCrossentropy CategoricalCrossentropy SparseCategoricalCrossentropy "
-    "Hinge SquaredHinge Huber LogCosh Poisson MeanSquaredLogarithmicError MeanAbsolutePercentageError"
-).split()} | {"mse": "MeanSquaredError", "mae": "MeanAbsoluteError", "bce": "BinaryCrossentropy"}
+_LOSSES = {
+    snake_case(name): name
+    for name in (
+        "MeanSquaredError MeanAbsoluteError BinaryCrossentropy CategoricalCrossentropy SparseCategoricalCrossentropy "
+        "Hinge SquaredHinge Huber LogCosh Poisson MeanSquaredLogarithmicError MeanAbsolutePercentageError"
+    ).split()
+} | {"mse": "MeanSquaredError", "mae": "MeanAbsoluteError", "bce": "BinaryCrossentropy"}
 _EFFECT = "Each example is still clipped on its own, and the noise keeps its scale. The step runs without XLA."
 
 
@@ -67,9 +70,16 @@ def check(context: Context) -> Iterator[Problem]:
             yield Problem(
                 feed.call,
                 f"`{model.short_name}` cannot train on strings or lookup tables",
-                ["It compiles its own training step with XLA, which has neither. `jit_compile=False` does not change that."],
+                ["It compiles its step with XLA, which has neither. `jit_compile=False` does not change that."],
                 model.site,
-                [Fix("Move the privacy into the optimizer", partial(_convert, context, model), "changes-results", _EFFECT)],
+                [
+                    Fix(
+                        "Move the privacy into the optimizer",
+                        partial(_convert, context, model),
+                        "changes-results",
+                        _EFFECT,
+                    )
+                ],
             )
 
 
@@ -143,7 +153,7 @@ def _per_example_loss(editor: Editor, loss: Argument) -> str:
     else:
         spelled = made.name.rpartition(".")[2] if isinstance(made, Symbol) else made.string or ""
         if isinstance(made, Function) or snake_case(spelled) not in _LOSSES:
-            raise CannotPatch("A private optimizer needs a loss object with `reduction=\"none\"`.")
+            raise CannotPatch('A private optimizer needs a loss object with `reduction="none"`.')
         name, kept = editor.spell(f"tensorflow.keras.losses.{_LOSSES[snake_case(spelled)]}", at), []
     arguments = ", ".join([*kept, 'reduction="none"'])
     return f"{name}({arguments})"

@@ -47,7 +47,9 @@ def check(context: Context) -> Iterator[Problem]:
             continue
         if flag is None and (context.generation(feed.model.value) != 3 or _compiled_functions(context)):
             continue
-        reason = f"is compiled with {context.quote(flag.keyword or flag.site)}" if flag else "uses XLA by default on a GPU"
+        reason = (
+            f"is compiled with {context.quote(flag.keyword or flag.site)}" if flag else "uses XLA by default on a GPU"
+        )
         is_on = flag is not None and flag.value.constant is True and not compile_call.argument("run_eagerly")
         yield Problem(
             feed.call,
@@ -68,7 +70,9 @@ def _takes_text(feed: Feed) -> bool:
     if not layers or any(layer.kind in _SELF_EXCLUDING or not layer.made.name for layer in layers):
         return False
     dtype = layers[0].made.value("dtype")
-    is_string = dtype is not None and (dtype.string == "string" or (isinstance(dtype, Symbol) and dtype.name == "tensorflow.string"))
+    is_string = dtype is not None and (
+        dtype.string == "string" or (isinstance(dtype, Symbol) and dtype.name == "tensorflow.string")
+    )
     return is_string and not all(map(keeps_shape, layers))
 
 
@@ -80,7 +84,11 @@ def _compiled_functions(context: Context) -> list[tuple[Value, Call]]:
             continue
         for value in call.inputs:
             makers = value.decorators if isinstance(value, Function) else [value]
-            found += [(context.failing[-1], m) for m in makers if isinstance(m, Call) and is_call(m, "tensorflow.function") and _flag(m)]
+            found += [
+                (context.failing[-1], m)
+                for m in makers
+                if isinstance(m, Call) and is_call(m, "tensorflow.function") and _flag(m)
+            ]
     return found
 
 
@@ -89,7 +97,9 @@ def _flag(call: Call) -> str | None:
 
 
 def _fix(call: Call) -> Fix:
-    return Fix("Set `jit_compile=False`", partial(_turn_off, call), effect="The same steps run, without XLA's speed-up.")
+    return Fix(
+        "Set `jit_compile=False`", partial(_turn_off, call), effect="The same steps run, without XLA's speed-up."
+    )
 
 
 def _turn_off(call: Call, editor: Editor) -> None:

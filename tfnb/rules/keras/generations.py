@@ -31,12 +31,16 @@ def move_to_tf_keras(context: Context, editor: Editor) -> None:
     symbols = [value for value in context.program.values if isinstance(value, Symbol) and context.is_current(value)]
     needed = next((symbol for symbol in symbols if any(under(symbol.name, name) for name in _KERAS_3_ONLY)), None)
     if needed is not None or not context.packages.has_tf_keras:
-        raise CannotPatch(f"The notebook needs Keras 3, for `{needed.name}`." if needed else "Install `tf_keras` first.")
+        raise CannotPatch(
+            f"The notebook needs Keras 3, for `{needed.name}`." if needed else "Install `tf_keras` first."
+        )
     keras_3 = [symbol for symbol in symbols if _is_keras_3(symbol.path)]
     for site in dict.fromkeys(s.site.statement for s in keras_3 if isinstance(s.site.node, ast.alias | ast.ImportFrom)):
         _rewrite_import(editor, site)
     # The steps from TensorFlow into Keras: `tf.keras`, or an alias such as `tf.optimizers`.
-    steps = [s for s in keras_3 if isinstance(s.site.node, ast.Attribute) and not keras_package(s.path.rpartition(".")[0])]
+    steps = [
+        s for s in keras_3 if isinstance(s.site.node, ast.Attribute) and not keras_package(s.path.rpartition(".")[0])
+    ]
     order = {cell.id: index for index, cell in enumerate(context.program.notebook.cells)}
     imported = False
     for symbol in sorted(steps, key=lambda s: (order.get(s.site.source.key, len(order)), s.site.start)):

@@ -79,31 +79,35 @@ def _miss(context: Context, read: Derived) -> _Miss | None:
 
 
 def _logged(context: Context, read: Derived, key: str) -> list[str] | None:
+    """The history's keys; None if this is no history, or if it is not known whether it has `key`."""
     log = read.inputs[0]
     fit, live = fit_behind(log), context.facts.live.of(log)
-    holder = context.facts.keras_object(log.inputs[0], "History") if isinstance(log, Derived) and log.detail == "history" else None
-    if holder is None and not (fit and fit.receiver and context.facts.is_model(fit.receiver)):
-        return None
-    if any(change >= context.facts.live.now for change in log.owner.changes):
+    is_attribute = isinstance(log, Derived) and log.detail == "history"
+    is_history = (is_attribute and context.facts.keras_object(log.inputs[0], "History") is not None) or (
+        fit is not None and context.facts.is_model(fit.receiver or fit)
+    )
+    if not is_history or any(change >= context.facts.live.now for change in log.owner.changes):
         return None
     if type(live) is dict or inherits(live, "pandas", "DataFrame"):
         return [name for name in live if isinstance(name, str)]
-    if fit and context.is_failing(read) and context.says(f"^KeyError: {re.escape(repr(key))}"):
-        return [name for name in _to_be_logged(fit, key.removeprefix("val_"), True) or () if name != key] or None
-    return _to_be_logged(fit, key) if fit and not log.owner.changes else None
+    names = _to_be_logged(fit) if fit and not log.owner.changes else None
+    # Callbacks log keys of their own, so the source proves only that a metric goes by another name.
+    is_renamed = any(key.removeprefix("val_") in group and group & set(names or ()) for group in _SYNONYMS)
+    raised = context.is_failing(read) and context.says(f"^KeyError: {re.escape(repr(key))}")
+    return names if is_renamed or raised else None
 
 
-def _to_be_logged(fit: Call, key: str, is_missing: bool = False) -> list[str] | None:
-    """The keys that a `fit` will log, if the source decides whether `key` is among them."""
+def _to_be_logged(fit: Call) -> list[str] | None:
     model = Model(fit.receiver or fit, fit.clock)
-    metrics = model.compile and model.compile.value("metrics", 2)
-    if not (model.layers and isinstance(metrics, Items) and metrics.complete and fit.complete):
+    compiled, callbacks = model.compile, fit.value("callbacks")
+    if compiled is None or compiled.argument("weighted_metrics") or not (model.layers and fit.complete):
+        return None
+    metrics = compiled.value("metrics", 2)
+    if not (isinstance(metrics, Items) and metrics.complete):
         return None
     names = [metric.string for metric in metrics.items if metric.string and metric.string.islower()]
-    callbacks = fit.value("callbacks")
-    own_callbacks = callbacks and not (isinstance(callbacks, Items) and all(getattr(c, "name", "") for c in callbacks.items))
-    group = next((group for group in _SYNONYMS if key.removeprefix("val_") in group), set())
-    if len(names) < len(metrics.items) or own_callbacks or not (is_missing or group & set(names)) or model.compile.argument("weighted_metrics"):  # type: ignore[union-attr]
+    stock_callbacks = isinstance(callbacks, Items) and all(getattr(item, "name", "") for item in callbacks.items)
+    if len(names) < len(metrics.items) or not (callbacks is None or stock_callbacks):
         return None
     validates = fit.option("validation_data") is not None or fit.option("validation_split")
     return ["loss", *names, *(f"val_{name}" for name in ("loss", *names) if validates)]

@@ -65,7 +65,8 @@ class HubLayer({keras}.layers.Layer):
 @rule(
     "hub-layer-in-keras3",
     r"Only instances of `keras.Layer` can be added.{0,200}KerasLayer",
-    r"A KerasTensor (cannot be used as input|is symbolic)|KerasTensor.{0,2000}keras_layer|keras_layer.{0,2000}KerasTensor",
+    r"A KerasTensor (cannot be used as input|is symbolic)",
+    r"KerasTensor.{0,2000}keras_layer|keras_layer.{0,2000}KerasTensor",
 )
 def check(context: Context) -> Iterator[Problem]:
     joins = list(_joins(context))
@@ -77,10 +78,20 @@ def check(context: Context) -> Iterator[Problem]:
             ["A `Lambda` around it would run, but the Hub weights would never train."],
             layer.site,
             [
-                Fix("Use `tf_keras` throughout", partial(move_to_tf_keras, context), effect=f"The notebook's models are built with Keras 2. {same}"),
-                Fix("Wrap it in a Keras 3 layer", partial(_wrap, context, joins), effect=f"The notebook stays on Keras 3. {same}"),
+                Fix(
+                    "Use `tf_keras` throughout",
+                    partial(move_to_tf_keras, context),
+                    effect=f"The notebook's models are built with Keras 2. {same}",
+                ),
+                Fix(
+                    "Wrap it in a Keras 3 layer",
+                    partial(_wrap, context, joins),
+                    effect=f"The notebook stays on Keras 3. {same}",
+                ),
             ],
-            certain=context.generation(other) == 3 and context.packages.keras == 3 and context.packages.tf_keras_is != 2,
+            certain=context.generation(other) == 3
+            and context.packages.keras == 3
+            and context.packages.tf_keras_is != 2,
         )
 
 
@@ -93,7 +104,7 @@ def _joins(context: Context) -> Iterator[tuple[Call, Call, Value]]:
         elif is_call(call.callee, _HUB_LAYER) and call.arguments:
             inputs = (value for value in call.arguments[0].value.ancestry() if is_call(value, "keras.Input"))
             layers, other = [call.callee], next(inputs, None)  # type: ignore[assignment]
-            if other is None or not call.arguments[0].value.owner.stateful and not call.arguments[0].value.members():
+            if other is None or (not call.arguments[0].value.owner.stateful and not call.arguments[0].value.members()):
                 continue
         else:
             continue
@@ -105,7 +116,11 @@ def _wrap(context: Context, joins: list[tuple[Call, Call, Value]], editor: Edito
     layers = {layer.site: layer for _, layer, _ in joins}
     taken = any(("name", "HubLayer") in step.writes for step in context.program.steps)
     reloaded = context.calls("keras.models.load_model")
-    if taken or reloaded or any(strategy_block(layer) or not layer.complete or layer.site.source.is_file for layer in layers.values()):
+    if (
+        taken
+        or reloaded
+        or any(strategy_block(layer) or not layer.complete or layer.site.source.is_file for layer in layers.values())
+    ):
         raise CannotPatch
     order = [cell.id for cell in context.program.notebook.cells]
     first = min(layers, key=lambda site: (order.index(site.source.key) if site.source.key in order else -1, site.start))
@@ -129,7 +144,11 @@ def _declare_input(editor: Editor, trigger: Call, layer: Call, keras: str) -> No
     code = f"{keras}.Input({shape.site.text}{f', dtype={dtype.site.text}' if dtype else ''})"
     listed = trigger.arguments[0].value
     if trigger.method == "add":
-        earlier = [call for call in trigger.receiver.methods if call.method == "add" and call.clock < trigger.clock] if trigger.receiver else []
+        earlier = (
+            [call for call in trigger.receiver.methods if call.method == "add" and call.clock < trigger.clock]
+            if trigger.receiver
+            else []
+        )
         if not earlier:
             editor.insert_before(trigger.site.statement, f"{trigger.subject.text}.add({code})")
     elif isinstance(listed, Items) and listed.items[0] is layer:

@@ -29,6 +29,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tfnb.evidence.arrays import Array, Shape, compatible
+from tfnb.evidence.datasets import is_batched
 from tfnb.evidence.live import stored
 from tfnb.notebook.editor import Editor
 from tfnb.notebook.models import Feed, package_of
@@ -65,11 +66,11 @@ class _Target:
     def obstacle(self) -> str | None:
         labels = self.labels
         if not self.labels_are_sparse:
-            return "Its rows are not one-hot, so no cross-entropy over classes fits." if labels.one_hot is False else None
+            return "Its rows are not one-hot, so neither cross-entropy fits." if labels.one_hot is False else None
         if labels.whole is False:
-            return "Its values are not whole numbers. If they are quantities, use one output and a loss such as `mse`."
+            return "Its values are not whole numbers. For quantities, use one output and a loss such as `mse`."
         if (labels.lowest or 0) < 0 or (labels.highest or 0) >= self.classes:
-            return f"With {self.classes} outputs the classes must be 0 to {self.classes - 1}: renumber them, or add units."
+            return f"Here the classes must be 0 to {self.classes - 1}: renumber them, or add output units."
         return None
 
 
@@ -115,15 +116,15 @@ def _target(context: Context, feed: Feed) -> _Target | None:
     row = labels.shape[1:]
     if compatible(row, output[1:]) and row[-1] is not None:
         sparse = False
-    elif (compatible(row, output[1:-1]) and not labels.one_hot) or (row[-1:] == (1,) and compatible(row[:-1], output[1:-1])):
+    elif (compatible(row, output[1:-1]) and not labels.one_hot) or (
+        row[-1:] == (1,) and compatible(row[:-1], output[1:-1])
+    ):
         sparse = True
     else:
         return None
-    dataset = context.facts.dataset(feed.x.value)
-    if dataset and dataset.is_pipeline and labels.shape[0] is not None and labels.rank == len(output) - 1 and sparse:
-        # One unbatched one-hot row looks like a batch of integers.
-        if labels.shape[0] == output[-1]:
-            return None
+    # One unbatched one-hot row looks like a batch of integers.
+    if feed.y is None and sparse and labels.shape == output[1:] and not is_batched(feed.x.value):
+        return None
     return _Target(feed, compile_call, labels, output, name == _LOSSES[True], sparse)
 
 
@@ -139,8 +140,10 @@ def _raises(context: Context, target: _Target) -> bool:
             return False
     overrides_steps = not getattr(target.feed.model.value, "name", "")
     # In Keras 2, a last axis of one broadcasts against the output in some graphs.
-    broadcasts = target.labels_are_sparse and target.labels.rank == len(target.output) and (
-        context.generation(target.feed.model.value) != 3
+    broadcasts = (
+        target.labels_are_sparse
+        and target.labels.rank == len(target.output)
+        and (context.generation(target.feed.model.value) != 3)
     )
     return not (overrides_steps or broadcasts)
 
@@ -185,10 +188,18 @@ def _convert_labels(context: Context, wrong: list[_Target], targets: list[_Targe
         if not target.labels_are_sparse and target.labels.whole is False:
             raise CannotPatch
         if target.feed.y is None:
-            if dataset is None or not dataset.is_pipeline or target.labels.rank == len(target.output) and target.labels_are_sparse:
+            if (
+                dataset is None
+                or not dataset.is_pipeline
+                or (target.labels.rank == len(target.output) and target.labels_are_sparse)
+            ):
                 raise CannotPatch
             tf = editor.spell("tensorflow", site)
-            label = f'{tf}.one_hot({tf}.cast(y, "int32"), {target.classes})' if target.labels_are_sparse else f"{tf}.argmax(y, -1)"
+            label = (
+                f'{tf}.one_hot({tf}.cast(y, "int32"), {target.classes})'
+                if target.labels_are_sparse
+                else f"{tf}.argmax(y, -1)"
+            )
             editor.append(site, f".map(lambda x, y, *weights: (x, {label}, *weights))")
         elif target.labels_are_sparse:
             function = editor.spell(f"{package_of(target.feed.model.value)}.utils.to_categorical", site)

@@ -38,7 +38,11 @@ from tfnb.rules.rule import Fix, Problem, rule
 _MODEL, _WEIGHTS = ".keras", ".weights.h5"
 _ACCEPTED = {_MODEL: (".keras", ".h5", ".hdf5"), _WEIGHTS: (".weights.h5", ".weights.json")}
 _OLD_ENDINGS = (".ckpt", ".tf", ".pb", ".model", ".weights", ".hdf5", ".h5", ".keras", "/")
-_SAVED_MODEL_READERS = (*library.HUB_LOADERS, "tensorflow.lite.TFLiteConverter.from_saved_model", "keras.layers.TFSMLayer")
+_SAVED_MODEL_READERS = (
+    *library.HUB_LOADERS,
+    "tensorflow.lite.TFLiteConverter.from_saved_model",
+    "keras.layers.TFSMLayer",
+)
 _SAVED_MODEL_TOOLS = ("saved_model_cli", "tensorflowjs_converter", "tensorflow_model_server", "tf2onnx")
 
 
@@ -50,29 +54,28 @@ class _Save:
     generation: int | None
 
 
-@rule("model-file-name", r"Invalid filepath extension|must end in `\.(keras|weights\.h5)`|`save_format` argument is deprecated")
+@rule(
+    "model-file-name",
+    r"Invalid filepath extension|must end in `\.(keras|weights\.h5)`|`save_format` argument is deprecated",
+)
 def check(context: Context) -> Iterator[Problem]:
-    saves = [save for save in _saves(context) if _is_refused(context, save)]
+    saves = [save for save in _saves(context) if _is_refused(context, save) or _may_be_refused(context, save)]
     for save in saves:
-        what = "Weights need" if save.ending == _WEIGHTS else "A model needs"
         name = context.facts.string(save.path.value)
-        everywhere = [other for other in saves if other is save or other.generation == 3]
-        exported = _is_exported(context, save)
+        shown = f"`{name}`" if name else context.quote(save.path.site)
+        mend = partial(_mend_all, context, [other for other in saves if other is save or _is_refused(context, other)])
+        if _is_exported(context, save):
+            fix = Fix("Write the SavedModel with `export`", mend, effect="A SavedModel serves for inference only.")
+        else:
+            effect = "The file gets the new name, wherever the notebook saves or loads it."
+            fix = Fix(f"End the name in `{save.ending}`", mend, effect=effect)
         yield Problem(
             save.call,
-            f"{what} a file name that ends in `{save.ending}`",
-            [f"Keras 3 takes the format from the ending, and {f'`{name}`' if name else context.quote(save.path.site)} has none that it accepts here."],
+            f"The file name has to end in `{save.ending}`",
+            [f"Keras 3 takes the format from the ending, and {shown} has none that it accepts here."],
             save.path.value.site if save.path.value.is_literal else save.path.site,
-            [
-                Fix(
-                    "Write the SavedModel with `export`" if exported else f"End the name in `{save.ending}`",
-                    partial(_mend_all, context, everywhere),
-                    effect="The notebook reads it as a SavedModel, which serves for inference only."
-                    if exported
-                    else "The file gets the new name, wherever the notebook saves or loads it.",
-                )
-            ],
-            certain=save.generation == 3,
+            [fix],
+            certain=_is_refused(context, save),
         )
 
 
@@ -88,16 +91,17 @@ def _saves(context: Context) -> Iterator[_Save]:
 
 
 def _is_refused(context: Context, save: _Save) -> bool:
-    if save.generation == 2 and not context.is_failing(save.call):
-        return False
-    name = context.facts.string(save.path.value)
-    tail = name if name is not None else paths.known_tail(save.path.value)
-    if save.call.option("zipped") is not None or tail is None or tail.endswith(_ACCEPTED[save.ending]):
-        return False
-    # A short tail, such as "5", may complete an accepted ending.
-    return name is not None or not any(ending.endswith(tail) for ending in _ACCEPTED[save.ending] if tail) and (
-        bool(tail) or context.is_failing(save.call)
-    )
+    name, accepted = context.facts.string(save.path.value), _ACCEPTED[save.ending]
+    tail = paths.known_tail(save.path.value) if name is None else name
+    # The unknown start of a name may complete a short tail, as in `stem + ".h5"`.
+    may_fit = tail.endswith(accepted) or (name is None and any(ending.endswith(tail) for ending in accepted))
+    return save.generation == 3 and save.call.option("zipped") is None and not may_fit
+
+
+def _may_be_refused(context: Context, save: _Save) -> bool:
+    """It raised, and its name is not known to be good: the message decides."""
+    tail = context.facts.string(save.path.value) or paths.known_tail(save.path.value)
+    return context.is_failing(save.call) and not tail.endswith(_ACCEPTED[save.ending])
 
 
 def _users(context: Context, save: _Save, *names: str) -> list[Usage]:
@@ -111,7 +115,9 @@ def _is_exported(context: Context, save: _Save) -> bool:
         return False
     commands = (str(value.detail[0]) for value in context.program.derived("magic"))
     served = any(tool in command for command in commands for tool in _SAVED_MODEL_TOOLS)
-    return bool(_users(context, save, *_SAVED_MODEL_READERS)) or (served and not _users(context, save, "keras.models.load_model"))
+    return bool(_users(context, save, *_SAVED_MODEL_READERS)) or (
+        served and not _users(context, save, "keras.models.load_model")
+    )
 
 
 def _mend_all(context: Context, saves: list[_Save], editor: Editor) -> None:
@@ -136,16 +142,18 @@ def _mend_all(context: Context, saves: list[_Save], editor: Editor) -> None:
 
 
 def _same_file(context: Context, save: _Save) -> list[Usage]:
-    if _users_of_folder(context, save):
+    if _loads_latest_checkpoint(context, save):
         raise CannotPatch("`latest_checkpoint` does not find Keras 3 files: load the file by its name.")
     loaders = [".load_weights", *(["keras.models.load_model"] if save.ending == _MODEL else [])]
     files = ("os.path.exists", "os.path.isfile", "os.path.getsize", "os.remove", "google.colab.files.download")
     return [Usage.of(save.call, save.path), *_users(context, save, *loaders, *files)]
 
 
-def _users_of_folder(context: Context, save: _Save) -> bool:
+def _loads_latest_checkpoint(context: Context, save: _Save) -> bool:
     finders = context.calls("tensorflow.train.latest_checkpoint")
-    loads = (call for call in context.calls(".load_weights") for argument in call.arguments[:1] if argument.value in finders)
+    loads = (
+        call for call in context.calls(".load_weights") for argument in call.arguments[:1] if argument.value in finders
+    )
     return save.ending == _WEIGHTS and any(loads)
 
 

@@ -35,7 +35,9 @@ from tfnb.rules.rule import Fix, Problem, rule
 @rule("old-optimizer-argument", r"not recognized.*'lr'")
 def check(context: Context) -> Iterator[Problem]:
     calls = context.calls(*(f"keras.optimizers.{name}" for name in OPTIMIZERS))
-    faults = [call for call in calls if call.argument("lr") and (context.generation(call) == 3 or context.is_failing(call))]
+    faults = [
+        call for call in calls if call.argument("lr") and (context.generation(call) == 3 or context.is_failing(call))
+    ]
     for call in faults:
         rate = call.argument("lr")
         assert rate is not None
@@ -45,9 +47,15 @@ def check(context: Context) -> Iterator[Problem]:
         yield Problem(
             call,
             f"`{call.short_name}` no longer takes `lr`",
-            ["It is also given `learning_rate`: keep the one that you mean." if twice else "Keras 3 calls it `learning_rate`."],
+            [
+                "It is also given `learning_rate`: keep the one that you mean."
+                if twice
+                else "Keras 3 calls it `learning_rate`."
+            ],
             rate.keyword or rate.site,
-            [] if twice else [Fix("Rename `lr` to `learning_rate`", partial(_rename_all, context, faults), effect=effect)],
+            []
+            if twice
+            else [Fix("Rename `lr` to `learning_rate`", partial(_rename_all, context, faults), effect=effect)],
             certain=context.generation(call) == 3,
         )
 
