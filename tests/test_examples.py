@@ -69,11 +69,11 @@ def assert_repaired(page, example):
 @examples("repaired")
 def test_a_click_repairs_the_kernel_and_the_text(example, tmp_path):
     with open_page(tmp_path / "live", example, example.cells) as page:
-        error = page.run_all(click=True, choice=int("second" in example.tags))
+        error = page.run_all(click=True)
         assert page.errors, "the example does not fail"
         assert_card(page, example, "failed")
         assert error == "", page.text
-        assert len(page.applied) == 1 or "chain" in example.tags
+        assert len(page.applied) == 1
         assert re.search("|".join(RULES[example.rule].signatures), page.errors[0], re.S | re.M), page.errors[0]
         assert_repaired(page, example)
     with open_page(tmp_path / "top", example, page.cells.values(), tfnb=False) as plain:

@@ -185,13 +185,16 @@ def test_a_page_gets_the_token_and_a_card_made_for_its_own_cells(kernel):
     card = kernel.run(FAULT, cell := new_cell()).cards[0]
 
     def say(kind, data):
-        request = kernel.send(kind, {"comm_id": cell, "target_name": "tfnb", "data": data})
-        return kernel.outputs_of(request).of_type("comm_msg")[0]["data"]
+        kernel.send(kind, {"comm_id": cell, "target_name": "tfnb", "data": data})
+        return kernel.next_comm_message()
 
     assert say("comm_open", {}) == {"type": "hello", "token": card["token"]}
     cells = [{"id": cell, "text": FAULT}, {"id": "unsaved", "text": "keras.optimizers.SGD(lr=1)"}]
     reply = say("comm_msg", {"type": "refresh", "request": 1, "card": card["id"], "cells": cells})
     assert [edit["cell"] for edit in reply["bundle"][CARD]["patches"][0]["edits"]] == [cell, "unsaved"]
+    reloaded = [{"id": "invented", "text": FAULT}]
+    again = say("comm_msg", {"type": "refresh", "request": 1, "card": card["id"], "cells": reloaded})["bundle"][CARD]
+    assert (again["cell"], again["patches"][0]["rerun"]) == ("invented", ["invented"])
     assert say("comm_msg", {"type": "refresh", "request": 2, "card": "forged"})["bundle"] is None
     assert say("comm_msg", {"type": "allow", "request": 3, "card": card["id"]})["allowed"] is False
     assert say("comm_msg", {"type": "refresh", "request": 4, "cells": 7}) == {"type": "reply", "request": 4}

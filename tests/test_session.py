@@ -52,6 +52,12 @@ def test_in_a_loop_the_round_that_failed_is_blamed(tmp_path):
         assert (page.cells["cell-2"], "sparse" in page.cells["cell-3"]) == (other, True)
 
 
+def test_a_plan_leaves_out_another_cell_that_fails(tmp_path):
+    with Page(tmp_path, [DATA, MODEL, FIT, 'model.save("a")']) as page:
+        cards = [page.shell.run(text, cell).cards for cell, text in page.cells.items()]
+        assert "cell-3" not in cards[-1][0]["patches"][0]["rerun"]
+
+
 def test_looking_runs_none_of_the_persons_code(tmp_path):
     spy = """
 touched = []

@@ -98,10 +98,14 @@ def _problems(context: Context) -> Iterator[tuple[Rule, Problem]]:
 
 def _finding(program: Program, rule: Rule, problem: Problem, status: Status) -> Finding:
     planner = Planner(program.notebook, program.modules, program.focus) if program.focus else None
-    patches, obstacles = [], []
+    patches: list[Patch] = []
+    obstacles = []
     for fix in problem.fixes:
         try:
-            patches.append(_patch(program, planner, fix))
+            least = min((len(patch.plan.retrained) for patch in patches), default=0)
+            if least or not fix.only_to_spare_training:
+                patch = _patch(program, planner, fix)
+                patches += [patch] * (len(patch.plan.retrained) < least or not fix.only_to_spare_training)
         except CannotPatch as obstacle:
             obstacles.append(str(obstacle))
         except Exception:

@@ -62,6 +62,11 @@ class Kernel:
                 return reply
             reply.messages.append((message["msg_type"], message["content"]))
 
+    def next_comm_message(self):
+        while (message := self._client.get_iopub_msg(timeout=CELL_SECONDS))["msg_type"] != "comm_msg":
+            continue
+        return message["content"]["data"]
+
     def status_of(self, request):
         while (answer := self._client.get_shell_msg(timeout=CELL_SECONDS))["parent_header"]["msg_id"] != request:
             continue

@@ -39,7 +39,7 @@ class Page:
     def text(self):
         return "\n".join(self.cells.values())
 
-    def run_all(self, click=False, choice=0):
+    def run_all(self, click=False):
         """The error at which the notebook stops; with `click`, after taking a patch of each card."""
         pending, resume = list(self.cells), None
         while pending:
@@ -53,7 +53,7 @@ class Page:
             patches = [patch for card in outcome.cards for patch in card["patches"]]
             if not (click and patches and len(self.applied) < MOST_CLICKS):
                 return f"{cell}: {outcome.error}"
-            patch = patches[0 if self.applied else choice]
+            patch = patches[0]
             self.apply(patch)
             resume = patch["resume"]
             pending = [cell for cell in self.cells if cell in pending or cell in patch["rerun"]]

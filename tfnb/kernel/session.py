@@ -15,7 +15,7 @@ from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 from tfnb.finding import Finding
 from tfnb.hosts.saved import SavedNotebook
-from tfnb.notebook.cells import Cell, Notebook, Run, anonymous_id, assemble
+from tfnb.notebook.cells import Cell, Notebook, Run, anonymous_id, assemble, successors
 from tfnb.notebook.magics import split_lines
 
 _MOST_CARDS = 50
@@ -90,6 +90,11 @@ class Session:
     def take_cells(self, cells: list[Cell]) -> None:
         with self._lock:
             self._page, self._page_seen = cells, len(self._history)
+            # For a notebook older than nbformat 4.5, JupyterLab invents new ids at each reload.
+            if ids := successors(cells, self._history):
+                self._history = [replace(run, cell=ids.get(run.cell, run.cell)) for run in self._history]
+                for card in self._cards.values():
+                    card.focus = replace(card.focus, cell=ids.get(card.focus.cell, card.focus.cell))
 
     def refreshed(self, card_id: str) -> dict[str, Any] | None:
         """The card's output, made again for the cells and the state of this moment."""
@@ -132,7 +137,7 @@ class Session:
         known, newer_from = (self._page, self._page_seen) if self._page else (self._saved.cells(), 0)
         notebook = assemble(known, history, newer_from)
         # A new cell that was never saved.
-        own = next((run for run, old in zip(notebook.history, history, strict=True) if old is focus), focus)
+        own = next((run for run, old in zip(notebook.history, history, strict=True) if old == focus), focus)
         if own.cell not in notebook.by_id and not self._page:
             return replace(notebook, cells=(*notebook.cells, Cell(own.cell, own.text)))
         return notebook

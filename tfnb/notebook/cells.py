@@ -87,27 +87,28 @@ def assemble(known: Sequence[Cell], history: Sequence[Run], newer_from: int = 0)
         named = [run for run in history if not is_anonymous(run.cell)]
         texts = {run.cell: run.text for run in named or history}
         return Notebook(tuple(Cell(*item) for item in texts.items()), tuple(history))
-    cells = list(known)
-    position = {cell.id: index for index, cell in enumerate(cells)}
-    taken = {position[run.cell] for run in history if run.cell in position}
-    by_text: dict[str, list[int]] = {}
-    for index, cell in enumerate(cells):
-        if index not in taken:
-            by_text.setdefault(cell.text.strip("\n"), []).append(index)
-    renamed: dict[str, str] = {}
-    for run in history:
-        if run.cell in position or not (free := by_text.get(run.text.strip("\n"))):
-            continue
-        index = position[run.cell] = free.pop(0)
-        if is_anonymous(run.cell):
-            renamed[run.cell] = cells[index].id
-        else:
-            cells[index] = Cell(run.cell, cells[index].text)
-    for run in history[newer_from:]:
-        if run.cell in position and not is_anonymous(run.cell):
-            cells[position[run.cell]] = Cell(run.cell, run.text)
+    matched = successors(known, history)
+    # The host knows a cell by the id that it sends, unless it sent none.
+    renamed = {old: new for old, new in matched.items() if is_anonymous(old)}
+    sent = {new: old for old, new in matched.items() if not is_anonymous(old)}
+    newer = {run.cell: run.text for run in history[newer_from:] if not is_anonymous(run.cell)}
+    cells = [Cell(cell_id := sent.get(cell.id, cell.id), newer.get(cell_id, cell.text)) for cell in known]
     runs = [replace(run, cell=renamed[run.cell]) if run.cell in renamed else run for run in history]
     return Notebook(tuple(cells), tuple(runs))
+
+
+def successors(known: Sequence[Cell], history: Sequence[Run]) -> dict[str, str]:
+    """For each id that ran and is not known: the id of a known cell that has not run, and has a text that it had."""
+    ran, ids = {run.cell for run in history}, {cell.id for cell in known}
+    free: dict[str, list[str]] = {}
+    for cell in known:
+        if cell.id not in ran:
+            free.setdefault(cell.text.strip("\n"), []).append(cell.id)
+    found: dict[str, str] = {}
+    for run in history:
+        if run.cell not in ids and run.cell not in found and (equal := free.get(run.text.strip("\n"))):
+            found[run.cell] = equal.pop(0)
+    return found
 
 
 def anonymous_id(text: str) -> str:

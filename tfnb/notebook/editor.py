@@ -98,6 +98,14 @@ class Editor(TextRewrite):
             raise CannotPatch
         return site
 
+    def copy(self, argument: Argument, at: Site) -> str:
+        """The argument's code, for use at another place."""
+        if self.is_visible(argument.site, at):
+            return argument.site.text
+        if isinstance(argument.value.constant, int | float | str):
+            return repr(argument.value.constant)
+        raise CannotPatch
+
     def is_visible(self, expression: Site, at: Site, brought: Container[str | None] = ()) -> bool:
         """Whether a copy of `expression` would mean the same at `at`, where the `brought` names are defined too."""
         names = self._names_at(at)
@@ -107,6 +115,8 @@ class Editor(TextRewrite):
                 continue
             name, found = use.site.text, names.get(use.site.text)
             if use.scope is not None and use.scope.local is not None:
+                if expression.holds(use.value.site) and use.site != expression:
+                    continue  # the variable of a lambda or a comprehension, which is copied with it
                 function = next((site for site in use.site.outwards() if _parameters(site) or _is_def(site)), None)
                 if function is None or not function.holds(at):
                     return False

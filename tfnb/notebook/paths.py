@@ -48,9 +48,7 @@ def same_path(first: Value, second: Value, resolve: Resolver) -> bool:
     names = resolve(first), resolve(second)
     if names[0] and names[1]:
         return posixpath.normpath(names[0]) == posixpath.normpath(names[1]) or _fills(names[0], names[1])
-    return (
-        first.digest == second.digest or _template(first) is second or _outline(first) == _outline(second) is not None
-    )
+    return first.digest == second.digest or _outline(first) == _outline(second) is not None
 
 
 def _fills(name: str, pattern: str) -> bool:
@@ -60,7 +58,9 @@ def _fills(name: str, pattern: str) -> bool:
 
 
 def _outline(value: Value) -> tuple[str | None, ...] | None:
-    """The fixed pieces of an f-string or a sum, so that `f"fold{i}"` matches `f"fold{best}"`."""
+    """The fixed pieces of a pattern, an f-string or a sum, so that `f"fold{i}"` matches `f"fold{best}"`."""
+    if pattern := _template(value):
+        return (pattern.string,) if pattern.string else None
     if not (isinstance(value, Derived) and value.operator in ("format", "Add")):
         return None
     pieces = tuple(piece.string for piece in value.inputs)
@@ -87,7 +87,7 @@ def change_ending(
         elif cut:
             editor.wrap(site, "str(", f').rstrip("/") + "{ending}"')
         elif usage.value.string is not None and isinstance(
-            site.node, ast.Name | ast.Attribute | ast.Subscript | ast.BinOp
+            site.node, ast.Name | ast.Attribute | ast.Subscript | ast.BinOp | ast.Call
         ):
             editor.wrap(site, "", f' + "{ending}"')
         else:

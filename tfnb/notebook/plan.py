@@ -119,7 +119,7 @@ class _Past:
                 self.broken.pop(step, None)
             elif broken is not None and step.site.line <= broken.site.end_line:
                 self.broken[step] = (order, step.index)
-        if run is self.focus:
+        if run == self.focus:
             self.failed_step = broken
 
     def finished(self, step: Step) -> bool:
@@ -226,7 +226,7 @@ class _Closure:
 
     def _satisfy(self, step: Step, held: dict[Slot, Step], renewed: set[Step]) -> None:
         for slot, writer in step.reads.items():
-            if writer is None or (slot[0] == "random" and not self.careful):
+            if writer is None or not self._may_follow(writer) or (slot[0] == "random" and not self.careful):
                 continue
             found = held.get(slot, writer if self.past.finished(writer) else None)
             if not _same(slot, found, writer) or (writer in renewed and slot[0] == "name"):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tfnb.notebook.program import Program
 from tfnb.notebook.source import Site
-from tfnb.notebook.values import Argument, Call, Derived, Either, Entries, Frame, Value
+from tfnb.notebook.values import UNKNOWN, Argument, Call, Derived, Either, Entries, Frame, Value
 
 _DISPLAYS = ("print", "display", "matplotlib.", "logging.", "IPython.display.", "pprint.")
 
@@ -44,6 +44,12 @@ def is_display(value: Value) -> bool:
         return shows or value.method in ("set_title", "set_xlabel", "set_ylabel")
     is_text = isinstance(value, Derived) and value.operator in ("format", "FormattedValue", "Mod", "Add")
     return is_text and all(map(is_display, value.consumers))
+
+
+def varies(value: Value) -> bool:
+    """Whether the trace shows one value for the many that a loop or a library gives."""
+    sources = (earlier for earlier in value.ancestry() if isinstance(earlier, Derived))
+    return value.constant is UNKNOWN and any(s.operator in ("element", "parameter", "varying") for s in sources)
 
 
 def usages(value: Value) -> Iterator[Usage]:

@@ -23,6 +23,8 @@ class Fix:
     safety: Safety = "safe"
     effect: str = "Nothing else changes."
     restart: bool = False
+    #: Less tidy than the fixes before it, so it is shown only if it retrains less than they do.
+    only_to_spare_training: bool = False
 
 
 @dataclass(frozen=True)

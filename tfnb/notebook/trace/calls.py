@@ -22,15 +22,10 @@ from tfnb.notebook.values import (
 )
 
 _DEEPEST_CALL = 12
-#: Past this many values, in one statement or in all, functions and modules are no longer entered.
-_MOST_VALUES_A_STEP = 10_000
-_MOST_VALUES = 200_000
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
 class Calls(Containers):
-    step_began = 0
-
     def __init__(self) -> None:
         super().__init__()
         self.functions: list[Function] = []
@@ -38,10 +33,6 @@ class Calls(Containers):
 
     @abstractmethod
     def execute_block(self, statements: Sequence[ast.stmt]) -> bool: ...
-
-    @property
-    def out_of_budget(self) -> bool:
-        return len(self.values) - self.step_began > _MOST_VALUES_A_STEP or len(self.values) > _MOST_VALUES
 
     def define(self, node: FunctionNode) -> Function:
         parameters = node.args

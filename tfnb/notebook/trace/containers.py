@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from tfnb.notebook import library
 from tfnb.notebook.trace.expressions import Expressions
-from tfnb.notebook.trace.folding import fold
+from tfnb.notebook.trace.folding import fold, formatted
 from tfnb.notebook.trace.state import CONTENTS
 from tfnb.notebook.values import UNKNOWN, Call, Entries, Items, Value
-
-#: Loops over at most this many known items are traced once for each.
-MOST_ITEMS = 8
 
 
 class Containers(Expressions):
@@ -19,6 +16,9 @@ class Containers(Expressions):
             return self._dict_method(call, call.receiver)
         if isinstance(call.receiver, Items):
             return self._list_method(call, call.receiver)
+        if call.method == "format" and call.receiver is not None:
+            named = {argument.name: argument.value.constant for argument in call.arguments if argument.name}
+            call.constant = formatted(call.receiver.constant, [a.value.constant for a in call.positional], named)
         return self._builtin(call) if call.complete else None
 
     def _builtin(self, call: Call) -> Value | None:
@@ -29,7 +29,8 @@ class Containers(Expressions):
             call.attributes.update({argument.name: argument.value for argument in call.arguments if argument.name})
         if len(given) != len(call.arguments) or not given:
             return None
-        call.constant = fold(call.name, [value.constant for value in given]) if call.name else UNKNOWN
+        if call.name:
+            call.constant = fold(call.name, [value.constant for value in given])
         if call.name not in ("len", "list", "tuple", "zip", "enumerate"):
             return None
         lists = [items for items in map(self.sequence, given) if items is not None]

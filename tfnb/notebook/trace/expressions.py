@@ -25,6 +25,8 @@ from tfnb.notebook.values import (
     Value,
 )
 
+#: Loops over at most this many known items are traced once for each.
+MOST_ITEMS = 8
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
 #: Attributes that are plain numbers, not views of their object.
 _MEASURES = frozenset({"shape", "size", "ndim", "dtype"})
@@ -235,13 +237,24 @@ class Expressions(Effects, ABC):
         inner = Frame(
             Scope(outer.scope, local=local), outer.run, outer.name, outer.function, outer.call, outer.arguments
         )
-        inputs = []
-        with self.within(frame=inner, doubtful=True, repeated=True):
-            for clause in node.generators:
-                inputs.append(self.evaluate(clause.iter))
-                self.assign(clause.target, self.element_of(clause.target, inputs[-1]))
-                inputs += map(self.evaluate, clause.ifs)
-            inputs += map(self.evaluate, (node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,))
+        parts = (node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,)
+        first, *others = node.generators
+        inputs = [self.evaluate(first.iter)]
+        known = None if others or first.ifs or self.out_of_budget else self.sequence(inputs[0])
+        if known is not None and len(known) <= MOST_ITEMS:
+            with self.within(frame=inner, doubtful=self.place.doubtful or isinstance(node, ast.GeneratorExp)):
+                for item in known:
+                    self.assign(first.target, item)
+                    inputs += map(self.evaluate, parts)
+            if isinstance(node, ast.ListComp):
+                return self.items(node, inputs[1:])
+        else:
+            with self.within(frame=inner, doubtful=True, repeated=True):
+                for clause in node.generators:
+                    iterable = inputs[0] if clause is first else self.evaluate(clause.iter)
+                    self.assign(clause.target, self.element_of(clause.target, iterable))
+                    inputs += [iterable, *map(self.evaluate, clause.ifs)]
+                inputs += map(self.evaluate, parts)
         value = self.derive(node, "comprehension", inputs)
         value.parts += [part for part in inputs if part.stateful]
         return value

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import operator
 import posixpath
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfnb.notebook.values import UNKNOWN
 
 _LONGEST_TEXT = 10_000
 _LARGEST_NUMBER = 2**64
+_PLAIN_FIELD = re.compile(r"\{\w*(?::\d{0,2}(?:\.\d)?[dfs]?)?\}")
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "Add": operator.add,
     "Sub": operator.sub,
@@ -48,3 +50,15 @@ def fold(operation: str, operands: Sequence[Any]) -> Any:
     if isinstance(result, str | bytes):
         return result if len(result) <= _LONGEST_TEXT else UNKNOWN
     return result if abs(result) < _LARGEST_NUMBER else UNKNOWN
+
+
+def formatted(pattern: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    """`pattern.format(...)`, for fields that are plain or have a short width."""
+    if not isinstance(pattern, str) or any(operand is UNKNOWN for operand in (*positional, *named.values())):
+        return UNKNOWN
+    if "{" in _PLAIN_FIELD.sub("", pattern):
+        return UNKNOWN
+    try:
+        return fold("str", [pattern.format(*positional, **named)])
+    except (LookupError, TypeError, ValueError):
+        return UNKNOWN

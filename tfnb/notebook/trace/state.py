@@ -26,6 +26,9 @@ from tfnb.notebook.values import (
 V = TypeVar("V", bound=Value)
 _Undo = dict[tuple[Scope, str], Value | None]
 _BUILTINS = frozenset(dir(builtins))
+#: Past this many values, in one statement or in all, functions, modules and loops are no longer followed.
+_MOST_VALUES_A_STEP = 10_000
+_MOST_VALUES = 200_000
 
 #: The slot for an object's contents, or for a model's layers.
 CONTENTS = "contents"
@@ -39,12 +42,17 @@ class State:
         self.values: list[Value] = []
         self.uses: list[Use] = []
         self.watching = False
+        self.step_began = 0
         self._written: dict[Hashable, dict[Hashable, tuple[Step, int]]] = {}
         self._undo: list[_Undo] = []
 
     @property
     def frame(self) -> Frame:
         return self.place.frame
+
+    @property
+    def out_of_budget(self) -> bool:
+        return len(self.values) - self.step_began > _MOST_VALUES_A_STEP or len(self.values) > _MOST_VALUES
 
     def site(self, node: Any) -> Site:
         return Site(self.place.statement.source, node)

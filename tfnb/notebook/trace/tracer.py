@@ -10,7 +10,7 @@ from tfnb.notebook.cells import Run
 from tfnb.notebook.modules import LocalModules
 from tfnb.notebook.source import Site
 from tfnb.notebook.trace.calls import Calls
-from tfnb.notebook.trace.containers import MOST_ITEMS
+from tfnb.notebook.trace.expressions import MOST_ITEMS
 from tfnb.notebook.values import (
     UNKNOWN,
     Block,

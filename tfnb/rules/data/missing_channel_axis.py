@@ -32,7 +32,8 @@ from tfnb.notebook.editor import Editor
 from tfnb.notebook.models import Layer, Model, chain_to, declared_shape, is_model, package_of
 from tfnb.notebook.rewrite import CannotPatch
 from tfnb.notebook.routes import Usage
-from tfnb.notebook.values import Argument, Call, Items, Value
+from tfnb.notebook.source import Site
+from tfnb.notebook.values import Argument, Call, Derived, Items, Value
 from tfnb.rules.context import Context
 from tfnb.rules.data import SHAPE_ERRORS
 from tfnb.rules.rule import Fix, Problem, rule
@@ -44,6 +45,7 @@ _EFFECT = "Each position holds one value. Keras adds that axis to the data, whic
 def check(context: Context) -> Iterator[Problem]:
     yield from _declared_without(context)
     yield from _fed_without(context)
+    yield from _read_from_data(context)
 
 
 def _first_strict(layers: list[Layer]) -> tuple[Layer, int] | None:
@@ -105,6 +107,29 @@ def _extend(context: Context, usage: Usage, wanted: list[Usage], channels: int |
         editor.wrap(site, "(", f", {channels})")
     else:
         editor.wrap(site, "(*", f", {channels})")
+
+
+def _read_from_data(context: Context) -> Iterator[Problem]:
+    """`input_shape=(x.shape[1], x.shape[2])`, where `x` has two axes."""
+    for layers, _ in _chains(context):
+        strict, declared = _first_strict(layers), declared_shape(layers[0].made) if layers else None
+        sizes = declared.value.members() if declared else ()
+        if strict is None or len(sizes) != strict[1] - 1 or not isinstance(last := sizes[-1], Derived):
+            continue
+        shape = context.facts.shape(last.inputs[0]) if last.operator == "item" else None
+        if shape is not None and len(shape) == len(sizes) == last.inputs[1].integer:
+            yield Problem(
+                last,
+                f"`{strict[0].kind}` needs one more axis than the data has",
+                [f"{context.quote(last.inputs[0].site)} is {shape}, so there is no {context.quote(last.site)}."],
+                last.site,
+                [Fix("Declare the last axis", partial(_write_one, last.site), "changes-results", _EFFECT)],
+                certain=True,
+            )
+
+
+def _write_one(site: Site, editor: Editor) -> None:
+    editor.replace(site, "1")
 
 
 def _fed_without(context: Context) -> Iterator[Problem]:

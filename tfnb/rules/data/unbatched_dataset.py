@@ -14,7 +14,7 @@ ignores `batch_size` for it. The pipeline has to call `batch` itself.
 ## The patch
 
 It takes the size from the call's `batch_size`, else from the model's other pipelines, else from a
-constant named like `BATCH_SIZE`, else it uses Keras' default of 32. No example is dropped. Where
+constant or a setting named like `BATCH_SIZE`, else it uses Keras' default of 32. No example is dropped. Where
 other code reads single examples from the same dataset, only the model's calls are changed.
 """
 
@@ -29,14 +29,15 @@ from tfnb.evidence.datasets import is_batched, stages
 from tfnb.evidence.layers import keeps_shape, needed_rank
 from tfnb.notebook.editor import Editor
 from tfnb.notebook.models import Feed
-from tfnb.notebook.routes import Usage
+from tfnb.notebook.routes import Usage, is_display
 from tfnb.notebook.source import Site
-from tfnb.notebook.values import Call, Value
+from tfnb.notebook.values import Call, Derived, Entries, Value
 from tfnb.rules.context import Context
 from tfnb.rules.data import SHAPE_ERRORS
 from tfnb.rules.rule import Fix, Problem, rule
 
 _KERAS_DEFAULT = 32
+_BATCH_SIZE = re.compile(r"(\w+_)?batch(_?size)?|bs", re.I)
 
 
 @rule(
@@ -49,7 +50,7 @@ def check(context: Context) -> Iterator[Problem]:
     for feed in faults:
         element, expected = context.facts.features(feed), context.facts.input_shape(feed.model)
         assert element is not None
-        name, (size, _) = context.quote(feed.x.site), _batch_size(context, feed)
+        name, (size, written) = context.quote(feed.x.site), _batch_size(context, feed)
         takes = f"takes {expected}" if expected else "takes batches"
         yield Problem(
             feed.call,
@@ -60,7 +61,8 @@ def check(context: Context) -> Iterator[Problem]:
                 Fix(
                     "Batch the dataset",
                     partial(_batch_all, context, faults),
-                    effect=f"Batches hold {size} examples; none is dropped.",
+                    "safe" if written else "changes-results",
+                    f"Batches hold {size} examples{'' if written else ', the default of Keras'}; none is dropped.",
                 )
             ],
             certain=expected is not None and len(expected) > 1 and expected[-1] != 1 and None not in element.shape,
@@ -95,17 +97,28 @@ def _batch_size(context: Context, feed: Feed) -> tuple[int, Site | None]:
     ]
     given += [other.call.argument("batch_size") for other in related]
     written = [(argument.value, argument.site) for argument in given if argument]
-    names = ((str(slot[1]), value) for step in context.program.steps for slot, value in step.writes.items() if value)
-    written += [(value, value.site) for name, value in names if re.fullmatch(r"batch(_?size)?|bs", name, re.I)]
+    written += [(value, value.site) for name, value in _settings(context) if _BATCH_SIZE.fullmatch(name)]
     sizes = ((context.facts.number(value), site) for value, site in written)
     return next(((size, site) for size, site in sizes if size), (_KERAS_DEFAULT, None))
+
+
+def _settings(context: Context) -> Iterator[tuple[str, Value]]:
+    """The notebook's global names, and the entries and attributes of what they hold."""
+    named = [(str(slot[1]), value) for step in context.program.steps for slot, value in step.writes.items() if value]
+    seen = set()
+    for name, value in named:
+        if value not in seen:
+            seen.add(value)
+            entries = value.entries if isinstance(value, Entries) else {}
+            named += [(str(key), member) for key, member in (*entries.items(), *value.attributes.items())]
+        yield name, value
 
 
 def _batch_all(context: Context, faults: list[Feed], editor: Editor) -> None:
     for feed in faults:
         size, written = _batch_size(context, feed)
         alike = [Usage.of(other.call, other.x) for other in faults if _batch_size(context, other)[0] == size]
-        site = _before_prefetch(editor.place_for(Usage.of(feed.call, feed.x), alike, _only_prints), feed.x.value)
+        site = _before_prefetch(editor.place_for(Usage.of(feed.call, feed.x), alike, _wants_batches), feed.x.value)
         code = written.text if written and editor.is_visible(written, site) else str(size)
         editor.append(site, f".batch({code})")
         ignored = feed.call.argument("batch_size")
@@ -113,8 +126,19 @@ def _batch_all(context: Context, faults: list[Feed], editor: Editor) -> None:
             editor.drop_arguments(feed.call, ignored)
 
 
-def _only_prints(consumer: Value) -> bool:
-    return isinstance(consumer, Call) and consumer.name == "print"
+def _wants_batches(consumer: Value) -> bool:
+    """Whether this other reader of the dataset only prints it, or takes its length for a number of steps."""
+    if not isinstance(consumer, Call) or not (consumer.name == "len" or consumer.short_name == "cardinality"):
+        return is_display(consumer)
+    derived = [consumer, *consumer.consumers]
+    for value in derived:
+        derived += [later for later in value.consumers if later not in derived and not _takes_steps(value)]
+    divided = any(isinstance(value, Derived) and value.operator in ("Div", "FloorDiv") for value in derived)
+    return not divided and any(map(_takes_steps, derived))
+
+
+def _takes_steps(value: Value) -> bool:
+    return isinstance(value, Call) and (value.method == "fit" or value.name.startswith("keras.optimizers."))
 
 
 def _before_prefetch(site: Site, dataset: Value) -> Site:

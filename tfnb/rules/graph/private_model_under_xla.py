@@ -33,7 +33,6 @@ from functools import partial
 from tfnb.notebook.editor import Editor
 from tfnb.notebook.models import is_private_model
 from tfnb.notebook.rewrite import CannotPatch
-from tfnb.notebook.source import Site
 from tfnb.notebook.values import Argument, Call, Function, Symbol
 from tfnb.rules.context import Context
 from tfnb.rules.graph import XLA_TEXT_ERRORS
@@ -96,7 +95,7 @@ def _convert(context: Context, model: Call, editor: Editor) -> None:
         if optimizer is None or loss is None or optimizer.spread or loss.spread:
             raise CannotPatch
         given = [(name, own[name]) for name in _PRIVACY if name in own and own[name].value.constant is not None]
-        privacy = [f"{name}={_copy(editor, argument, call.site)}" for name, argument in given]
+        privacy = [f"{name}={editor.copy(argument, call.site)}" for name, argument in given]
         editor.replace(optimizer.site, _private_optimizer(editor, optimizer, privacy))
         editor.replace(loss.site, _per_example_loss(editor, loss))
 
@@ -112,15 +111,6 @@ def _drop(editor: Editor, model: Call, own: list[Argument]) -> None:
     editor.splice(model.site.source, model.subject.end, model.site.end, f"({text})")
 
 
-def _copy(editor: Editor, argument: Argument, at: Site) -> str:
-    """The argument's code, for use at another place."""
-    if editor.is_visible(argument.site, at):
-        return argument.site.text
-    if isinstance(argument.value.constant, int | float | str):
-        return repr(argument.value.constant)
-    raise CannotPatch
-
-
 def _private_optimizer(editor: Editor, optimizer: Argument, privacy: list[str]) -> str:
     made, at = optimizer.value, optimizer.site
     is_object = isinstance(made, Call) and made.name.startswith("keras.optimizers.") and made.complete
@@ -133,7 +123,7 @@ def _private_optimizer(editor: Editor, optimizer: Argument, privacy: list[str]) 
         name = argument.name or (*_OPTIMIZERS[kind], *[""] * (index + 1))[index]
         if name not in (*_OPTIMIZERS[kind], "decay", "name"):
             raise CannotPatch(f"A private optimizer cannot keep the setting `{name or argument.site.text}`.")
-        settings.append(f"{name}={_copy(editor, argument, at)}")
+        settings.append(f"{name}={editor.copy(argument, at)}")
     if kind in ("SGD", "Adam", "Adagrad"):
         maker = editor.spell(f"{_MODULE}.DPKeras{kind}Optimizer", at)
     else:
@@ -148,7 +138,7 @@ def _per_example_loss(editor: Editor, loss: Argument) -> str:
         takes_logits = "Crossentropy" in made.short_name
         if len(made.positional) > takes_logits:
             raise CannotPatch
-        kept = [f"{a.name or 'from_logits'}={_copy(editor, a, at)}" for a in made.arguments if a.name != "reduction"]
+        kept = [f"{a.name or 'from_logits'}={editor.copy(a, at)}" for a in made.arguments if a.name != "reduction"]
         name = made.subject.text if editor.is_visible(made.subject, at) else editor.spell(made.path, at)
     else:
         spelled = made.name.rpartition(".")[2] if isinstance(made, Symbol) else made.string or ""

@@ -27,8 +27,8 @@ from functools import partial
 from tfnb.evidence.live import inherits
 from tfnb.notebook.editor import Editor
 from tfnb.notebook.models import Model, fit_behind
-from tfnb.notebook.rewrite import CannotPatch
-from tfnb.notebook.routes import Usage, is_display
+from tfnb.notebook.routes import Usage, editable_site, is_display, varies
+from tfnb.notebook.source import Site
 from tfnb.notebook.values import Call, Derived, Items, Value
 from tfnb.rules.context import Context
 from tfnb.rules.rule import Fix, Problem, rule
@@ -60,12 +60,15 @@ def check(context: Context) -> Iterator[Problem]:
         if miss.key.startswith("val_") and "val_loss" not in miss.logged:
             details.append("`fit` was given no `validation_data` or `validation_split`, so there are no `val_` keys.")
         mendable = [other for other in misses if other.meant]
-        fixes = [Fix(f"Read `{miss.meant}`", partial(_rename, miss, mendable))] if miss.meant else []
+        fixes = [Fix(f"Read `{miss.meant}`", partial(_rename, mendable))] if miss.meant else []
         yield Problem(miss.read, f"The history has no `{miss.key}`", details, miss.read.site, fixes, certain=True)
 
 
 def _miss(context: Context, read: Derived) -> _Miss | None:
     key = context.facts.string(read.inputs[1])
+    if key is None and context.failure and context.failing[-1:] == [read]:
+        # A comprehension's variable is gone by now, but the message has the key.
+        key = next(iter(re.findall(r"^KeyError: '(\w+)'$", context.failure.messages[0])), None)
     if key is None or not context.is_current(read):
         return None
     logged = _logged(context, read, key)
@@ -113,16 +116,32 @@ def _to_be_logged(fit: Call) -> list[str] | None:
     return ["loss", *names, *(f"val_{name}" for name in ("loss", *names) if validates)]
 
 
-def _rename(first: _Miss, misses: list[_Miss], editor: Editor) -> None:
+def _rename(misses: list[_Miss], editor: Editor) -> None:
     changes = [(miss, *_stem(miss)) for miss in misses]
+    places: dict[Site, list[tuple[Site | None, _Miss, str]]] = {}
     for miss, usage, name in changes:
-        try:
-            alike = [other for _, other, other_name in changes if other_name == name]
-            editor.set_string(editor.place_for(usage, alike, _only_shows), name)
-        except CannotPatch:
-            # Another occurrence that cannot be mended gets its own card when it fails.
-            if miss is first:
-                raise
+        alike = [other for _, other, other_name in changes if other_name == name]
+        site = (
+            None
+            if varies(usage.value)
+            else editable_site(editor.program, usage, alike, editor.prefer_origin, _only_shows)
+        )
+        places.setdefault(miss.read.site, []).append((site, miss, name))
+    for read, found in places.items():
+        names = {(site, name) for site, _, name in found if site}
+        if all(site for site, _, _ in found) and len(names) == len(dict(names)):
+            for site, name in names:
+                editor.set_string(site, name)
+        else:
+            _translate(read.at(read.node.slice), [miss for _, miss, _ in found], editor)
+
+
+def _translate(key: Site, misses: list[_Miss], editor: Editor) -> None:
+    """The key is a variable that other code needs as it is, so it is translated where the history is read."""
+    stems = {miss.key.removeprefix("val_"): (miss.meant or "").removeprefix("val_") for miss in misses}
+    prefixes = ["", *["val_"] * any("val_loss" in miss.logged for miss in misses)]
+    table = {prefix + old: prefix + new for old, new in stems.items() for prefix in prefixes}
+    editor.wrap(key, f"{table}.get({key.text}, ", ")")
 
 
 def _stem(miss: _Miss) -> tuple[Usage, str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tfnb.notebook.editor import Editor
 from tfnb.notebook.rewrite import CannotPatch
-from tfnb.notebook.routes import Usage
+from tfnb.notebook.routes import Usage, varies
 from tfnb.notebook.values import Call, Entries, Items, Symbol, Value
 from tfnb.rules.context import Context
 
@@ -78,6 +78,8 @@ def _other_form(name: str, to_sparse: bool) -> str:
 
 def swap(context: Context, editor: Editor, usage: Usage, wanted: Sequence[Usage], to_sparse: bool) -> None:
     value = usage.value
+    if not isinstance(value, Symbol | Call) and varies(value):
+        raise CannotPatch
     is_metric = usage.value is not dependents(context, usage.consumer)[0].value  # type: ignore[arg-type]
     if is_metric:
         _keep_log_key(context, editor, value)

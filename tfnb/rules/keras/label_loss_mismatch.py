@@ -19,7 +19,8 @@ loss, so the labels only have to match the one that is named.
 It swaps the loss, keeps its arguments (`from_logits`), and swaps the metrics that depend on the
 form of the labels. Where the model also gets labels of the other form, where a metric or
 `label_smoothing` needs one-hot rows, or where it saves a training, it converts the labels at the
-call instead. Labels outside the range of the output, and rows with several ones, get no patch.
+call instead. If only that spares another model's training, it compiles again just before the call.
+Labels outside the range of the output, and rows with several ones, get no patch.
 """
 
 from __future__ import annotations
@@ -77,7 +78,8 @@ class _Target:
 @rule(
     "label-loss-mismatch",
     r"must have the same (rank|shape)|must have rank \(ndim\)|Shapes .* are incompatible",
-    r"logits and labels must (have the same first dimension|be broadcastable)|`labels.shape` must equal|Can not squeeze",
+    r"logits and labels must (have the same first dimension|be broadcastable)",
+    r"`labels.shape` must equal|Can not squeeze",
 )
 def check(context: Context) -> Iterator[Problem]:
     targets = list(filter(None, (_target(context, feed) for feed in context.feeds)))
@@ -162,7 +164,33 @@ def _fixes(context: Context, target: _Target, targets: list[_Target]) -> list[Fi
             f"{same} The labels are converted where the model gets them.",
         ),
     ]
-    return fixes if target.compile in compiles else fixes[1:]
+    if target.compile not in compiles:
+        return fixes[1:]
+    again = partial(_compile_again, context, target)
+    return [
+        *fixes,
+        Fix(f"Compile again with `{_LOSSES[sparse]}`", again, "changes-results", same, only_to_spare_training=True),
+    ]
+
+
+def _compile_again(context: Context, target: _Target, editor: Editor) -> None:
+    call, sparse = target.feed.call, target.labels_are_sparse
+    loss, *metrics = label_forms.dependents(context, target.compile)
+    if (
+        metrics
+        or loss.value.string is None
+        or call.at.repeated
+        or not label_forms.can_swap(context, target.compile, sparse)
+    ):
+        raise CannotPatch
+    written = [
+        f"{argument.name}=" * bool(argument.name)
+        + (f'"{_LOSSES[sparse]}"' if argument.value is loss.value else editor.copy(argument, call.site))
+        for argument in target.compile.arguments
+    ]
+    if any(block.manager not in [own.manager for own in call.at.blocks] for block in target.compile.at.blocks):
+        raise CannotPatch
+    editor.insert_before(call.site.statement, f"{call.subject.text}.compile({', '.join(written)})")
 
 
 def _swap_loss(context: Context, target: _Target, compiles: list[Call], editor: Editor) -> None:

@@ -1,0 +1,58 @@
+"""A model or its weights are loaded by a name that lacks the ending of the saved file.
+
+Keras 3 saves to `name.keras` or `name.weights.h5`, and loads only by the whole name. The load is
+easily forgotten when the save is brought up to date.
+
+## Before
+
+    model.save("run1.keras")
+    again = keras.models.load_model("run1")
+
+## After
+
+    model.save("run1.keras")
+    again = keras.models.load_model("run1.keras")
+
+## The patch
+
+It adds the ending, if that file exists and nothing exists under the name as written.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from tfnb.notebook import paths
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.routes import Usage
+from tfnb.rules.context import Context
+from tfnb.rules.rule import Fix, Problem, rule
+
+_MESSAGE = r"File format not supported: filepath=(.+?)\. Keras 3"
+_ENDINGS = {"load_model": (".keras",), "load_weights": (".weights.h5", ".keras")}
+
+
+@rule("load-without-ending", _MESSAGE)
+def check(context: Context) -> Iterator[Problem]:
+    for call in filter(context.is_failing, context.calls("keras.models.load_model", ".load_weights")):
+        path, found = call.argument("filepath", 0), context.failure and re.search(_MESSAGE, context.failure.messages[0])
+        if path is None or not found or os.path.exists(name := found[1]):
+            continue
+        for ending in [ending for ending in _ENDINGS[call.short_name] if os.path.isfile(name + ending)][:1]:
+            yield Problem(
+                call,
+                f"The saved file is called `{name}{ending}`",
+                [f"Keras 3 does not add the ending to `{name}` by itself."],
+                path.site,
+                [Fix(f"Add `{ending}`", partial(_add_ending, context, Usage.of(call, path), ending))],
+            )
+
+
+def _add_ending(context: Context, usage: Usage, ending: str, editor: Editor) -> None:
+    editor.prefer_origin = False
+    loads = context.calls("keras.models.load_model", ".load_weights")
+    rounds = [Usage.of(call, call.arguments[0]) for call in loads if call.site == usage.consumer.site]
+    paths.change_ending(editor, [usage], rounds, ending, (), context.facts.string)
