@@ -58,6 +58,24 @@ def test_a_plan_leaves_out_another_cell_that_fails(tmp_path):
         assert "cell-3" not in cards[-1][0]["patches"][0]["rerun"]
 
 
+@pytest.mark.parametrize("stop", ["KeyboardInterrupt", "RuntimeError"])
+def test_a_training_that_was_cut_short_is_kept(tmp_path, stop):
+    callback = f"class Stop(keras.callbacks.Callback):\n    def on_epoch_end(self, *_): raise {stop}"
+    cells = [DATA, MODEL.replace("categ", "sparse_categ"), callback, "model.fit(x, y, callbacks=[Stop()])"]
+    with Page(tmp_path, [*cells, 'model.save("a")']) as page:
+        cards = [page.shell.run(text, cell).cards for cell, text in page.cells.items()]
+        assert cards[-1][0]["patches"][0]["rerun"] == ["cell-5"]
+
+
+def test_it_warns_of_a_training_inside_the_statement_that_failed(tmp_path):
+    last = f'def main():\n    {FIT}\n    model.save("a")\nmain()'
+    with Page(tmp_path, [DATA, MODEL.replace("categ", "sparse_categ"), last]) as page:
+        page.run_all()
+        [patch] = page.cards[0]["patches"]
+        assert patch["warnings"] == ["Discards the training of `model`, and runs that training again."]
+        assert "no finished training" not in patch["plan"]
+
+
 def test_looking_runs_none_of_the_persons_code(tmp_path):
     spy = """
 touched = []

@@ -48,7 +48,17 @@ def after_failure(notebook: Notebook, failure: Failure, setting: Setting) -> Fin
     if not ranked:
         return None
     _, rule, problem = min(ranked, key=lambda entry: entry[0])
-    return _finding(program, rule, problem, "failed")
+    finding = _finding(program, rule, problem, "failed")
+    trained = _trained_before_raising(context)
+    patches = (replace(patch, plan=replace(patch.plan, trained_in_failure=trained)) for patch in finding.patches)
+    return replace(finding, patches=tuple(patches))
+
+
+def _trained_before_raising(context: Context) -> tuple[str, ...]:
+    step = context.program.failed_step
+    raised = max((value.clock for value in context.failing if value.at.step is step), default=0)
+    done = [call for call in (step.trains if step else ()) if call.clock < raised and not context.is_failing(call)]
+    return tuple(context.program.name_of((call.receiver or call).owner) or "a model" for call in done)
 
 
 def before_running(notebook: Notebook, run: Run, setting: Setting) -> Finding | None:
@@ -81,7 +91,10 @@ def replanned(finding: Finding, notebook: Notebook, focus: Run, modules: LocalMo
         fits = all(
             edit.cell in notebook.by_id and notebook.by_id[edit.cell].text == edit.before for edit in patch.edits
         )
-        return replace(patch, plan=planner.plan(patch.edits, patch.plan.restart)) if fits else patch
+        if not fits:
+            return patch
+        plan = planner.plan(patch.edits, patch.plan.restart)
+        return replace(patch, plan=replace(plan, trained_in_failure=patch.plan.trained_in_failure))
 
     return replace(finding, patches=tuple(map(renew, finding.patches)))
 

@@ -39,6 +39,8 @@ class Plan:
     rebuilt: tuple[str, ...] = ()
     #: One entry for each finished training that runs again: the name of its model.
     retrained: tuple[str, ...] = ()
+    #: The models that the failed statement had trained before it raised. No plan can resume inside a statement.
+    trained_in_failure: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

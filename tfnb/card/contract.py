@@ -84,7 +84,7 @@ def _plan_sentence(plan: Plan, blocked: bool) -> str:
         for cell, label in zip(plan.rerun, plan.labels, strict=True)
     ]
     sentence = f"Runs cell{'s' * (len(labels) > 1)} {_listed(labels)}{'' if blocked else ' again'}."
-    if plan.rebuilt:
+    if plan.rebuilt and not (plan.retrained or plan.trained_in_failure or plan.restart):
         names, one = _listed([f"`{name}`" for name in plan.rebuilt]), len(plan.rebuilt) == 1
         sentence += f" {names} {'is' if one else 'are'} rebuilt; no finished training is lost."
     return sentence
@@ -92,7 +92,7 @@ def _plan_sentence(plan: Plan, blocked: bool) -> str:
 
 def _warnings(plan: Plan) -> list[str]:
     warnings = ["Restarts the kernel: every variable is lost, and made again."] if plan.restart else []
-    if plan.retrained:
-        names = [f"`{name}`" if name.isidentifier() else name for name in dict.fromkeys(plan.retrained)]
+    if retrained := (*plan.retrained, *plan.trained_in_failure):
+        names = [f"`{name}`" if name.isidentifier() else name for name in dict.fromkeys(retrained)]
         warnings.append(f"Discards the training of {_listed(names)}, and runs that training again.")
     return warnings

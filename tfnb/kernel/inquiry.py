@@ -66,7 +66,7 @@ def with_failed_line(shell: InteractiveShell, run: Run, error: BaseException) ->
         stopped = (timed_cell or frames)[0].line
         reached = [site for site in sites if run.source.compiled_line(site.line, run.first_line) <= stopped]
         line = reached[-1].line if reached else line
-    return replace(run, failed_line=line)
+    return replace(run, failed_line=line, interrupted=not isinstance(error, Exception))
 
 
 def explain(shell: InteractiveShell, notebook: Notebook, error: BaseException) -> Finding | None:

@@ -74,7 +74,8 @@ class Session:
     def check(self, cell_id: str | None, text: str) -> dict | None:
         """The card of a guarded cell that is sure to fail."""
         with self._lock:
-            run = self._run_of(cell_id, text)
+            inputs = self._shell.history_manager.input_hist_raw if self._shell.history_manager else [""]
+            run = replace(self._run_of(cell_id, text), count=len(inputs) - 1)
             if self._allowed is not None and self._allowed.cell == run.cell:
                 self._allowed = None
                 return None
@@ -120,7 +121,7 @@ class Session:
         from tfnb.kernel import inquiry
 
         *history, focus = (notebook := self._notebook(run, pending=True)).history
-        return inquiry.foresee(self._shell, replace(notebook, history=tuple(history)), focus)
+        return inquiry.foresee(self._shell, replace(notebook, history=tuple(history), pending=focus), focus)
 
     def _run_of(self, cell_id: str | None, text: str) -> Run:
         """A host resumes a cell by sending the end of its text."""

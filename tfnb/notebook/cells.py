@@ -32,6 +32,8 @@ class Run:
     first_line: int = 1
     #: Where the top-level statement that raised begins; None if the cell ran to its end.
     failed_line: int | None = None
+    #: The person stopped it, so what it trained until then is theirs to keep.
+    interrupted: bool = False
 
     @property
     def source(self) -> Source:
@@ -44,6 +46,8 @@ class Notebook:
 
     cells: tuple[Cell, ...]
     history: tuple[Run, ...] = ()
+    #: A run that is about to start, which the page already shows with its count.
+    pending: Run | None = None
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Notebook:
@@ -55,7 +59,7 @@ class Notebook:
 
     @cached_property
     def last_runs(self) -> dict[str, Run]:
-        return {run.cell: run for run in self.history}
+        return {run.cell: run for run in (*self.history, self.pending) if run}
 
     def is_current(self, source: Source) -> bool:
         """Whether this is a text that the person still has."""

@@ -57,7 +57,7 @@ class Planner:
         return self._describe(program, past, best.starts, restart=False)
 
     def _for_new_kernel(self, patched: Notebook, edited: set[str]) -> dict[str, int]:
-        good = {run.cell for run in self.notebook.history if run.failed_line is None}
+        good = {run.cell for run in self.notebook.history if not _raised(run)}
         needed = {cell for cell in good & self.ran if not _outlives_kernel(patched.by_id[cell].source)}
         return dict.fromkeys(needed | edited | {self.focus.cell}, 0)
 
@@ -80,6 +80,10 @@ class Planner:
         )
 
 
+def _raised(run: Run) -> bool:
+    return run.failed_line is not None and not run.interrupted
+
+
 def _identity(step: Step) -> tuple[str, str, int]:
     return step.run.cell, step.site.text, step.digest
 
@@ -100,7 +104,7 @@ class _Past:
         self.time: dict[Step, tuple[int, int]] = {}
         #: Steps that raised, so that their writes may or may not have happened.
         self.broken: dict[Step, tuple[int, int]] = {}
-        self.failed_cells = {cell for cell, run in notebook.last_runs.items() if run.failed_line is not None}
+        self.failed_cells = {cell for cell, run in notebook.last_runs.items() if _raised(run)}
         self.by_cell: dict[str, list[Step]] = {}
         for step in program.steps:
             self.by_cell.setdefault(step.run.cell, []).append(step)
@@ -114,7 +118,7 @@ class _Past:
         stop = None if run.failed_line is None else line_after_edit(run.text, text, run.failed_line)
         broken = None if stop is None else next((step for step in steps if step.site.end_line >= stop), None)
         for step in steps:
-            if stop is None or step.site.end_line < stop:
+            if stop is None or step.site.end_line < stop or (run.interrupted and step is broken):
                 self.time[step] = (order, step.index)
                 self.broken.pop(step, None)
             elif broken is not None and step.site.line <= broken.site.end_line:
@@ -136,8 +140,10 @@ class _Past:
         events = [(time, step, False) for step, time in self.time.items()]
         events += [(time, step, True) for step, time in self.broken.items()]
         for _, step, broken in sorted(events, key=lambda event: event[0]):
-            writers.update({slot: step for slot in step.writes if not broken or _half_done(step, slot, careful)})
-            writers.update(dict.fromkeys(step.spoils if broken else (), step))
+            # Only the statement that is about to run again is worth undoing: another may have trained for hours.
+            own = broken and step.run.cell == self.focus.cell
+            writers.update({s: step for s in step.writes if not broken or _half_done(step, s, careful and own)})
+            writers.update(dict.fromkeys(step.spoils if own else (), step))
         return writers
 
 
