@@ -63,6 +63,8 @@ class Editor(TextRewrite):
     def drop_arguments(self, call: Call, *arguments: Argument) -> None:
         if any(argument.spread for argument in arguments):
             raise CannotPatch
+        if not arguments:
+            return
         given = _arguments(call.site)
         dropped = {argument.keyword or argument.site for argument in arguments}
         last_kept = max((index for index, site in enumerate(given) if site not in dropped), default=-1)
@@ -150,7 +152,7 @@ class Editor(TextRewrite):
         package, (module, _, last) = path.partition(".")[0], path.rpartition(".")
         if package in _USUAL_IMPORTS and keras_package(path) is None:
             (statement, name), prefix = _USUAL_IMPORTS[package], package
-        elif module and package not in ("os", "tf_keras"):
+        elif module and package not in ("os", "glob", "tf_keras"):
             statement, name, prefix = f"from {module} import {last}", last, path
         else:
             statement, name, prefix = f"import {package}", package, package

@@ -51,6 +51,10 @@ class Layer(NamedTuple):
     def kind(self) -> str:
         return self.made.short_name
 
+    def joined_by(self, model: Value | None) -> Value:
+        """The call at which Keras connects the layer, and raises if it does not fit."""
+        return model if model is not None and isinstance(self.joined, Items) else self.joined
+
 
 @dataclass
 class Model:

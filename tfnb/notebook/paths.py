@@ -75,7 +75,8 @@ def change_ending(
     def is_harmless(consumer: Value) -> bool:
         return is_display(consumer) or getattr(consumer, "name", "") == "os.path.dirname"
 
-    places = [(usage, editor.place_for(usage, group, is_harmless)) for usage in same]
+    group = list(map(_of_pattern, group))
+    places = [(usage, editor.place_for(usage, group, is_harmless)) for usage in map(_of_pattern, same)]
     strings = [_final_string(site, editor) for usage, site in places]
     # The old ending goes only if it can go everywhere: the names have to stay equal.
     cuts = all(strings)
@@ -89,9 +90,18 @@ def change_ending(
         elif usage.value.string is not None and isinstance(
             site.node, ast.Name | ast.Attribute | ast.Subscript | ast.BinOp | ast.Call
         ):
-            editor.wrap(site, "", f' + "{ending}"')
+            is_operand = site.parent is not None and isinstance(site.parent.node, ast.Attribute)
+            editor.wrap(site, "(" * is_operand, f' + "{ending}"' + ")" * is_operand)
         else:
             editor.wrap(site, "str(", f') + "{ending}"')
+
+
+def _of_pattern(usage: Usage) -> Usage:
+    """`pattern.format(...)` ends as its pattern does, and a checkpoint callback may be given that same pattern."""
+    filled = usage.value
+    if not (isinstance(filled, Call) and filled.method == "format" and filled.site == usage.site):
+        return usage
+    return Usage(filled, filled.receiver, filled.subject) if filled.receiver and known_tail(filled) else usage
 
 
 def _final_string(site: Site, editor: Editor) -> Site | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from tfnb.finding import Edit
@@ -41,6 +42,17 @@ class TextRewrite:
         edit = _Range(start, end, text.replace("\r\n", "\n").replace("\n", source.newline))
         if edit not in self._ranges.setdefault(source, []):
             self._ranges[source].append(edit)
+
+    @contextmanager
+    def attempt(self, required: bool) -> Iterator[None]:
+        """For one of several occurrences. Unless it is `required`, one that cannot be mended is left whole."""
+        before = {source: list(ranges) for source, ranges in self._ranges.items()}
+        try:
+            yield
+        except CannotPatch:
+            if required:
+                raise
+            self._ranges = before
 
     def replace(self, site: Site, text: str) -> None:
         self.splice(site.source, site.start, site.end, text)

@@ -158,6 +158,8 @@ class Symbol(Value):
     """Something imported from a library. `path` is as imported; `name` is canonical."""
 
     path = ""
+    #: A branch may have taken it from another package, such as the other Keras.
+    may_differ = False
 
     @property
     def name(self) -> str:

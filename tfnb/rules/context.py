@@ -8,6 +8,7 @@ from typing import Any
 
 from tfnb.evidence.facts import Facts
 from tfnb.evidence.failure import Failure
+from tfnb.evidence.layers import needed_rank
 from tfnb.evidence.live import Live, inherits
 from tfnb.evidence.locate import locate
 from tfnb.notebook import models
@@ -62,6 +63,17 @@ class Context:
         found = (feed for call in self.program.calls for feed in models.feeds(call))
         return [feed for feed in found if self.is_current(feed.call) and self.facts.is_model(feed.model.value)]
 
+    @cached_property
+    def chains(self) -> list[tuple[list[models.Layer], Value | None]]:
+        """Each Sequential model with its layers, and the layers up to each one that insists on a rank."""
+        found: list[tuple[list[models.Layer], Value | None]] = []
+        for call in filter(self.is_current, self.program.calls):
+            if models.is_model(call) and (model := models.Model(call, len(self.program.values))).is_sequential:
+                found.append((model.layers or [], call))
+            elif isinstance(call.callee, Call) and needed_rank(models.Layer(call.callee, call)):
+                found.append((models.chain_to(call) or [], None))
+        return found
+
     def generation(self, value: Value) -> int | None:
         """2 or 3 for a Keras symbol, or for an object made from one."""
         thing = self.facts.live.of(value)
@@ -69,6 +81,8 @@ class Context:
             return 3 if inherits(thing, "keras", "Operation") else 2
         maker = value.callee if isinstance(value, Call) else value
         symbols = maker.library_bases() if isinstance(maker, Class) else [maker]
+        if any(isinstance(symbol, Symbol) and symbol.may_differ for symbol in symbols):
+            return self.packages.keras if self.packages.keras == 2 else None
         switch = self.program.environment.get(LEGACY_SWITCH)
         is_set = switch is not None and switch.constant in LEGACY_VALUES
         found = (self.packages.generation(symbol.path, is_set) for symbol in symbols if isinstance(symbol, Symbol))

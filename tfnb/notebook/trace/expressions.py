@@ -176,7 +176,9 @@ class Expressions(Effects, ABC):
 
     def attribute(self, node: ast.AST, base: Value, name: str) -> Value:
         if isinstance(base, Symbol):
-            return self.symbol(node, f"{base.path}.{name}")
+            member = self.symbol(node, f"{base.path}.{name}")
+            member.may_differ = base.may_differ
+            return member
         if isinstance(base, Module):
             return base.scope.names.get(name) or self.submodule(node, f"{base.path}.{name}")
         if (known := self.known_attribute(base, name)) is not None:

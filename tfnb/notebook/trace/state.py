@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from tfnb.notebook.names import from_star
+from tfnb.notebook.names import from_star, keras_package
 from tfnb.notebook.source import Site
 from tfnb.notebook.values import (
     UNKNOWN,
@@ -86,7 +86,12 @@ class State:
 
     def either(self, node: Any, values: Iterable[Value], condition: int = 0) -> Value:
         options = list(dict.fromkeys(option for value in values for option in value.options))
-        if len(options) == 1 or all(isinstance(option, Symbol) for option in options):
+        symbols = [option for option in options if isinstance(option, Symbol)]
+        if len(options) > 1 and len(symbols) == len(options) and len({symbol.name for symbol in symbols}) == 1:
+            merged = self.symbol(node, symbols[0].path)
+            merged.may_differ = len({keras_package(symbol.path) for symbol in symbols}) > 1
+            return merged
+        if len(options) == 1:
             return options[0]
         return self.make(Either, node, (condition, *(option.digest for option in options)), options)
 

@@ -26,7 +26,6 @@ from tfnb.evidence.arrays import compatible
 from tfnb.evidence.live import package_of
 from tfnb.notebook.editor import Editor
 from tfnb.notebook.models import Feed
-from tfnb.notebook.rewrite import CannotPatch
 from tfnb.notebook.routes import Usage
 from tfnb.notebook.values import Items
 from tfnb.rules.context import Context
@@ -75,14 +74,10 @@ def _add_axis(context: Context, first: Feed, faults: list[Feed], editor: Editor)
         # In a helper, calls whose argument is not known get their single example the same way.
         unknown = [f for f in context.feeds if f.call.site == feed.call.site and context.facts.array(f.x.value) is None]
         wanted = [Usage.of(other.call, other.x) for other in (*faults, *unknown)]
-        try:
-            site = editor.place_for(Usage.of(feed.call, feed.x), wanted)
-        except CannotPatch:
-            if feed is first:
-                raise
-            continue
         is_tensor = package_of(context.facts.live.of(feed.x.value)) == "tensorflow" or feed.call.at.frame.supposed
-        function = editor.spell("tensorflow.expand_dims" if is_tensor else "numpy.expand_dims", site)
         given, expected = context.facts.array(feed.x.value), context.facts.input_shape(feed.model)
         lacks_channel = given is not None and expected is not None and given.rank == len(expected) - 2
-        editor.wrap(site, f"{function}(", ", 0)[..., None]" if lacks_channel else ", 0)")
+        with editor.attempt(required=feed is first):
+            site = editor.place_for(Usage.of(feed.call, feed.x), wanted)
+            function = editor.spell("tensorflow.expand_dims" if is_tensor else "numpy.expand_dims", site)
+            editor.wrap(site, f"{function}(", ", 0)[..., None]" if lacks_channel else ", 0)")

@@ -29,11 +29,11 @@ from tfnb.evidence.arrays import Shape
 from tfnb.evidence.datasets import is_batched
 from tfnb.evidence.layers import keeps_shape, needed_rank
 from tfnb.notebook.editor import Editor
-from tfnb.notebook.models import Layer, Model, chain_to, declared_shape, is_model, package_of
+from tfnb.notebook.models import Layer, declared_shape, package_of
 from tfnb.notebook.rewrite import CannotPatch
 from tfnb.notebook.routes import Usage
 from tfnb.notebook.source import Site
-from tfnb.notebook.values import Argument, Call, Derived, Items, Value
+from tfnb.notebook.values import Argument, Call, Derived, Value
 from tfnb.rules.context import Context
 from tfnb.rules.data import SHAPE_ERRORS
 from tfnb.rules.rule import Fix, Problem, rule
@@ -57,18 +57,9 @@ def _first_strict(layers: list[Layer]) -> tuple[Layer, int] | None:
     return layer, rank
 
 
-def _chains(context: Context) -> Iterator[tuple[list[Layer], Value | None]]:
-    """Each Sequential model's layers, and the layers that lead to each functional application."""
-    for call in filter(context.is_current, context.program.calls):
-        if is_model(call) and (model := Model(call, len(context.program.values))).is_sequential:
-            yield model.layers or [], call
-        elif isinstance(call.callee, Call) and needed_rank(Layer(call.callee, call)):
-            yield chain_to(call) or [], None
-
-
 def _declared_without(context: Context) -> Iterator[Problem]:
     faults: list[tuple[Layer, Call, Argument, Shape, Value | None]] = []
-    for layers, model in _chains(context):
+    for layers, model in context.chains:
         strict = _first_strict(layers)
         declared = layers and declared_shape(layers[0].made)
         shape = context.facts.shape(declared.value) if declared else None
@@ -77,10 +68,9 @@ def _declared_without(context: Context) -> Iterator[Problem]:
     wanted = [Usage.of(first, declared) for _, first, declared, _, _ in faults]
     for layer, first, declared, shape, model in faults:
         channels = _channels(context, first, len(shape) + 2)
-        trigger = model if model is not None and isinstance(layer.joined, Items) else layer.joined
         edit = partial(_extend, context, Usage.of(first, declared), wanted, channels)
         yield Problem(
-            trigger,
+            layer.joined_by(model),
             f"`{layer.kind}` needs one more axis than the input has",
             [f"The input is declared as {shape}; `{layer.kind}` takes {(*shape, channels)}, with the channels last."],
             declared.site,
@@ -111,7 +101,7 @@ def _extend(context: Context, usage: Usage, wanted: list[Usage], channels: int |
 
 def _read_from_data(context: Context) -> Iterator[Problem]:
     """`input_shape=(x.shape[1], x.shape[2])`, where `x` has two axes."""
-    for layers, _ in _chains(context):
+    for layers, _ in context.chains:
         strict, declared = _first_strict(layers), declared_shape(layers[0].made) if layers else None
         sizes = declared.value.members() if declared else ()
         if strict is None or len(sizes) != strict[1] - 1 or not isinstance(last := sizes[-1], Derived):

@@ -16,8 +16,9 @@ format from the ending: `.keras` for a whole model, and `.weights.h5` for weight
 ## The patch
 
 It changes the name at the save and at every load, and makes the folder, which Keras 2 did by
-itself. Where the notebook reads the result as a SavedModel (`tf.saved_model.load`, Hub, TFLite,
-`saved_model_cli`), it calls `export` instead. A finished `fit` above the save does not run again.
+itself. `latest_checkpoint`, which finds no Keras 3 file, becomes a search for the newest one. Where
+the notebook reads the result as a SavedModel (`tf.saved_model.load`, Hub, TFLite, `saved_model_cli`),
+it calls `export` instead. A finished `fit` above the save does not run again.
 """
 
 from __future__ import annotations
@@ -37,6 +38,8 @@ from tfnb.rules.rule import Fix, Problem, rule
 
 _MODEL, _WEIGHTS = ".keras", ".weights.h5"
 _ACCEPTED = {_MODEL: (".keras", ".h5", ".hdf5"), _WEIGHTS: (".weights.h5", ".weights.json")}
+_LOAD_MODEL = "keras.models.load_model"
+_OBSOLETE_ARGUMENTS = ("save_format", "save_traces")
 _OLD_ENDINGS = (".ckpt", ".tf", ".pb", ".model", ".weights", ".hdf5", ".h5", ".keras", "/")
 _SAVED_MODEL_READERS = (
     *library.HUB_LOADERS,
@@ -63,7 +66,7 @@ def check(context: Context) -> Iterator[Problem]:
     for save in saves:
         name = context.facts.string(save.path.value)
         shown = f"`{name}`" if name else context.quote(save.path.site)
-        mend = partial(_mend_all, context, [other for other in saves if other is save or _is_refused(context, other)])
+        mend = partial(_mend_all, context, save, [s for s in saves if s is save or _is_refused(context, s)])
         if _is_exported(context, save):
             fix = Fix("Write the SavedModel with `export`", mend, effect="A SavedModel serves for inference only.")
         else:
@@ -115,46 +118,50 @@ def _is_exported(context: Context, save: _Save) -> bool:
         return False
     commands = (str(value.detail[0]) for value in context.program.derived("magic"))
     served = any(tool in command for command in commands for tool in _SAVED_MODEL_TOOLS)
-    return bool(_users(context, save, *_SAVED_MODEL_READERS)) or (
-        served and not _users(context, save, "keras.models.load_model")
-    )
+    return bool(_users(context, save, *_SAVED_MODEL_READERS)) or (served and not _users(context, save, _LOAD_MODEL))
 
 
-def _mend_all(context: Context, saves: list[_Save], editor: Editor) -> None:
-    renamed = []
+def _mend_all(context: Context, first: _Save, saves: list[_Save], editor: Editor) -> None:
+    renamed = [save for save in saves if not _is_exported(context, save) or _users(context, save, _LOAD_MODEL)]
     for save in saves:
-        if outdated := save.call.argument("save_format"):
-            editor.drop_arguments(save.call, outdated)
-        if not _is_exported(context, save):
-            renamed.append(save)
-        elif _users(context, save, "keras.models.load_model"):
-            editor.insert_after(save.call.site.statement, f"{save.call.subject.text}.export({save.path.site.text})")
-            renamed.append(save)
-        elif len(save.call.arguments) - bool(outdated) > 1:
-            raise CannotPatch("Use `export(path)`: it takes none of the other arguments of `save`.")
-        else:
-            editor.rename_callee(save.call.site.at(save.call.site.node.func), "export", "")
-    for save in renamed:
-        alike = [other for other in renamed if other.ending == save.ending]
-        group = [usage for other in alike for usage in _same_file(context, other)]
-        paths.change_ending(editor, _same_file(context, save), group, save.ending, _OLD_ENDINGS, context.facts.string)
-        _make_folder(context, save, editor)
+        with editor.attempt(required=save is first):
+            dropped = [argument for name in _OBSOLETE_ARGUMENTS if (argument := save.call.argument(name))]
+            if save.call.argument("signatures") or save.call.argument("options"):
+                raise CannotPatch("Its arguments are those of a SavedModel: use `tf.saved_model.save` or `export`.")
+            editor.drop_arguments(save.call, *dropped)
+            if _is_exported(context, save):
+                _export(editor, save, also_saved=save in renamed)
+            if save in renamed:
+                group = [use for other in renamed if other.ending == save.ending for use in _same_file(context, other)]
+                same = _same_file(context, save)
+                paths.change_ending(editor, same, group, save.ending, _OLD_ENDINGS, context.facts.string)
+                _make_folder(context, save, editor)
+                _replace_latest_checkpoint(context, save, editor)
+
+
+def _export(editor: Editor, save: _Save, also_saved: bool) -> None:
+    call = save.call
+    if also_saved:
+        editor.insert_after(call.site.statement, f"{call.subject.text}.export({save.path.site.text})")
+        return
+    if any(argument.name not in _OBSOLETE_ARGUMENTS for argument in call.arguments[1:]):
+        raise CannotPatch("Use `export(path)`: it takes none of the other arguments of `save`.")
+    editor.rename_callee(call.site.at(call.site.node.func), "export", "")
 
 
 def _same_file(context: Context, save: _Save) -> list[Usage]:
-    if _loads_latest_checkpoint(context, save):
-        raise CannotPatch("`latest_checkpoint` does not find Keras 3 files: load the file by its name.")
-    loaders = [".load_weights", *(["keras.models.load_model"] if save.ending == _MODEL else [])]
+    loaders = [".load_weights", *[_LOAD_MODEL] * (save.ending == _MODEL)]
     files = ("os.path.exists", "os.path.isfile", "os.path.getsize", "os.remove", "google.colab.files.download")
     return [Usage.of(save.call, save.path), *_users(context, save, *loaders, *files)]
 
 
-def _loads_latest_checkpoint(context: Context, save: _Save) -> bool:
-    finders = context.calls("tensorflow.train.latest_checkpoint")
-    loads = (
-        call for call in context.calls(".load_weights") for argument in call.arguments[:1] if argument.value in finders
-    )
-    return save.ending == _WEIGHTS and any(loads)
+def _replace_latest_checkpoint(context: Context, save: _Save, editor: Editor) -> None:
+    """It finds only TensorFlow's own checkpoints, and would return None."""
+    for finder in context.calls("tensorflow.train.latest_checkpoint") if save.ending == _WEIGHTS else ():
+        if any(getattr(user, "method", None) == "load_weights" for user in finder.consumers) and finder.arguments:
+            path, glob = editor.spell("os.path", finder.site), editor.spell("glob.glob", finder.site)
+            found = f'{glob}({path}.join({finder.arguments[0].site.text}, "*{_WEIGHTS}"))'
+            editor.replace(finder.site, f"max({found}, key={path}.getmtime)")
 
 
 def _make_folder(context: Context, save: _Save, editor: Editor) -> None:

@@ -55,25 +55,30 @@ def check(context: Context) -> Iterator[Problem]:
             rate.keyword or rate.site,
             []
             if twice
-            else [Fix("Rename `lr` to `learning_rate`", partial(_rename_all, context, faults), effect=effect)],
+            else [Fix("Rename `lr` to `learning_rate`", partial(_rename_all, context, call, faults), effect=effect)],
             certain=context.generation(call) == 3,
         )
 
 
-def _rename_all(context: Context, faults: list[Call], editor: Editor) -> None:
+def _rename_all(context: Context, first: Call, faults: list[Call], editor: Editor) -> None:
     for call in faults:
-        rate, decay = call.argument("lr"), call.argument("decay")
+        rate = call.argument("lr")
         if rate is None or call.argument("learning_rate", 0):
             continue
-        if rate.spread is not None:
-            _rename_in_dict(context, call, rate, faults, editor)
-            continue
-        editor.rename_argument(rate, "learning_rate")
-        if decay is not None and not decay.spread:
-            if decay.value.constant != 0 or not decay.value.is_literal:
-                schedule = editor.spell(f"{package_of(call)}.optimizers.schedules.InverseTimeDecay", call.site)
-                editor.wrap(rate.site, f"{schedule}(", f", 1, {decay.site.text})")
-            editor.drop_arguments(call, decay)
+        with editor.attempt(required=call is first):
+            if rate.spread is None:
+                _rename(call, rate, editor)
+            else:
+                _rename_in_dict(context, call, rate, faults, editor)
+
+
+def _rename(call: Call, rate: Argument, editor: Editor) -> None:
+    editor.rename_argument(rate, "learning_rate")
+    if decay := call.argument("decay"):
+        if decay.value.constant != 0 or decay.site != decay.value.site:
+            schedule = editor.spell(f"{package_of(call)}.optimizers.schedules.InverseTimeDecay", call.site)
+            editor.wrap(rate.site, f"{schedule}(", f", 1, {decay.site.text})")
+        editor.drop_arguments(call, decay)
 
 
 def _rename_in_dict(context: Context, call: Call, rate: Argument, faults: list[Call], editor: Editor) -> None:
