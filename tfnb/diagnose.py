@@ -115,10 +115,10 @@ def _finding(program: Program, rule: Rule, problem: Problem, status: Status) -> 
     obstacles = []
     for fix in problem.fixes:
         try:
-            least = min((len(patch.plan.retrained) for patch in patches), default=0)
-            if least or not fix.only_to_spare_training:
-                patch = _patch(program, planner, fix)
-                patches += [patch] * (len(patch.plan.retrained) < least or not fix.only_to_spare_training)
+            patch = _patch(program, planner, fix)
+            least = min((len(other.plan.retrained) for other in patches), default=0)
+            if not fix.only_to_spare_training or len(patch.plan.retrained) < least:
+                patches.append(patch)
         except CannotPatch as obstacle:
             obstacles.append(str(obstacle))
         except Exception:

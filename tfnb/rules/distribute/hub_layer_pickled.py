@@ -19,22 +19,24 @@ model. A path can be pickled, so each worker has to load the model for itself.
 
 ## The patch
 
-It loads the model inside the function, and keeps the outer line only if other code uses it. A model
+It loads the model inside the function, also for a default argument or a `functools.partial`, and
+keeps the outer line only if other code uses it. A model
 that was trained after loading gets no patch, since the workers would load the old weights.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from tfnb.notebook import library
 from tfnb.notebook.editor import Editor
 from tfnb.notebook.rewrite import CannotPatch
+from tfnb.notebook.routes import varies
 from tfnb.notebook.slices import first_statement, free_uses
 from tfnb.notebook.source import Site
-from tfnb.notebook.values import Call, Class, Derived, Function, Use, Value, is_call
+from tfnb.notebook.values import Call, Class, Function, Use, Value, is_call
 from tfnb.rules.context import Context
 from tfnb.rules.rule import Fix, Problem, rule
 
@@ -52,22 +54,30 @@ def check(context: Context) -> Iterator[Problem]:
     failure = context.failure
     pickles = failure is not None and (failure.passed_through(*_PICKLERS) or failure.says(r"(?i)pickl|local object"))
     for call in dict.fromkeys([*context.calls(*_BY_VALUE), *(context.failing_calls[-1:] if pickles else ())]):
-        captures = list(_captures(context, call))
-        if captures:
-            function, use = captures[0]
-            yield Problem(
-                call,
-                f"`{function.name}` cannot be pickled: it has captured a loaded Hub model",
-                [f"{context.quote(use.site)} is loaded outside the function, so it is pickled with it."],
-                _loads(use.value)[0].site,
-                [
-                    Fix(
-                        f"Load the model inside `{function.name}`",
-                        partial(_load_inside, context, captures),
-                        effect=_EFFECT,
-                    )
-                ],
-            )
+        functions = _functions(context, call)
+        for function, use in (captures := _captures(context, functions, call))[:1]:
+            yield _problem(call, function, use.site, use.value, partial(_load_inside, context, captures))
+        for function in functions:
+            for name, default in function.defaults.items():
+                if _loads(default):
+                    edit = partial(_load_default_inside, function, name)
+                    yield _problem(call, function, _default_site(function, name), default, edit)
+        for bound in (
+            value for value in call.ancestry() if isinstance(value, Call) and value.name == "functools.partial"
+        ):
+            for argument in (argument for argument in bound.arguments[1:] if _loads(argument.value)):
+                if isinstance(target := bound.arguments[0].value, Function):
+                    yield _problem(call, target, argument.site, argument.value, partial(_bind_late, bound))
+
+
+def _problem(call: Call, function: Function, site: Site, held: Value, edit: Callable[[Editor], None]) -> Problem:
+    return Problem(
+        call,
+        f"`{function.name}` cannot be pickled: it has captured a loaded Hub model",
+        [f"{Context.quote(site)} is loaded outside the function, so it is pickled with it."],
+        _loads(held)[0].site,
+        [Fix("Load the model on the worker", edit, effect=_EFFECT)],
+    )
 
 
 def _loads(value: Value) -> list[Value]:
@@ -80,27 +90,64 @@ def _loads(value: Value) -> list[Value]:
     return [part for part in held if is_call(part, *library.HUB_LOADERS)]
 
 
-def _captures(context: Context, call: Call) -> Iterator[tuple[Function, Use]]:
+def _functions(context: Context, call: Call) -> list[Function]:
+    """The person's functions that this call is given, and those that they use."""
     functions = [value for value in call.ancestry() if isinstance(value, Function)]
     classes = (value for value in call.ancestry() if isinstance(value, Class))
     functions += [method for kind in classes for method in kind.attributes.values() if isinstance(method, Function)]
     for function in functions:
-        seen = set()
-        for use in free_uses(context.program, function):
-            if isinstance(use.value, Function) and use.value not in functions:
-                functions.append(use.value)
-            elif _loads(use.value) and use.site not in seen and use.value.clock < call.clock:
-                seen.add(use.site)
-                yield function, use
+        used = dict.fromkeys(use.value for use in free_uses(context.program, function))
+        functions += [value for value in used if isinstance(value, Function) and value not in functions]
+    return functions
+
+
+def _captures(context: Context, functions: list[Function], call: Call) -> list[tuple[Function, Use]]:
+    uses = ((function, use) for function in functions for use in free_uses(context.program, function))
+    return list({use.site: (f, use) for f, use in uses if use.value.clock < call.clock and _loads(use.value)}.values())
+
+
+def _default_site(function: Function, name: str) -> Site:
+    parameters = function.site.node.args
+    pairs = [
+        *zip(reversed([*parameters.posonlyargs, *parameters.args]), reversed(parameters.defaults), strict=False),
+        *zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True),
+    ]
+    return function.site.at(next(default for parameter, default in pairs if parameter.arg == name))
+
+
+def _fresh_load(editor: Editor, value: Value, at: Site) -> str:
+    """The expression that loads this model, if nothing has been done to the model since."""
+    untouched = is_call(value, *library.HUB_LOADERS) and not (value.methods or value.attributes or value.parts)
+    if not untouched or not editor.is_visible(value.site, at):
+        raise CannotPatch("Pass the model's path instead, and load the model inside the function.")
+    return value.site.text
+
+
+def _load_default_inside(function: Function, name: str, editor: Editor) -> None:
+    if isinstance(function.site.node, ast.Lambda):
+        raise CannotPatch
+    start = first_statement(function)
+    editor.replace(_default_site(function, name), "None")
+    editor.insert_before(
+        start, f"if {name} is None:\n    {name} = {_fresh_load(editor, function.defaults[name], start)}"
+    )
+
+
+def _bind_late(bound: Call, editor: Editor) -> None:
+    """`partial(f, model)` becomes a function that loads the model, and then calls `f`."""
+    if any(argument.spread or varies(argument.value) for argument in bound.arguments):
+        raise CannotPatch
+    editor.wrap(bound.site, "(lambda *args, **kwargs: ", "(*args, **kwargs))")
+    for argument in (argument for argument in bound.arguments[1:] if _loads(argument.value)):
+        if argument.site != argument.value.site:
+            editor.replace(argument.site, _fresh_load(editor, argument.value, bound.site))
 
 
 def _load_inside(context: Context, captures: list[tuple[Function, Use]], editor: Editor) -> None:
     moved: dict[Site, Value] = {}
     for function, use in captures:
         if isinstance(function.site.node, ast.Lambda):
-            if not editor.is_visible(use.value.site, use.site) or len(_recipe(context, use.value)) > 1:
-                raise CannotPatch
-            editor.replace(use.site, use.value.site.text)
+            editor.replace(use.site, _fresh_load(editor, use.value, use.site))
             moved.update(_recipe(context, use.value))
     for function in dict.fromkeys(f for f, _ in captures if not isinstance(f.site.node, ast.Lambda)):
         start, recipe, lines = first_statement(function), {}, []
@@ -131,11 +178,7 @@ def _recipe(context: Context, value: Value) -> dict[Site, Value]:
     """The statements that build and set up this value, in order, each with the value that it is about."""
     if any(call.method in library.TRAINING_METHODS | library.WEIGHT_LOADERS for call in value.methods):
         raise CannotPatch("It was trained after loading: save it, and load that copy inside the function.")
-    if (
-        _bound_name(value) is None
-        or not isinstance(value, Call | Derived)
-        or value.at.statement.node.value is not value.site.node
-    ):
+    if _bound_name(value) is None or value.changes or value.at.statement.node.value is not value.site.node:
         raise CannotPatch("Pass the model's path instead, and load the model inside the function.")
     setup = [
         value,
