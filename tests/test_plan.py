@@ -53,6 +53,7 @@ PLANS = {
         ["x = load()", "s = f(x, 'OLD')", "x = x / 2", "g(s)  # fails"],
         [1, 2, 3, 4],
     ),
+    "a column changed as an attribute": (["t = load()", "t.a = t.a / 2\nk = 'OLD'", "g(k)  # fails"], [1, 2, 3]),
     "an overwritten name is restored": (["n = f('OLD')\nk = n", "n = f(2)", "m = f(3)", "g(k)  # fails"], [1, 2, 4]),
     "an equal import needs no restoring": (["import os\na = 'OLD'", "import os", "g(a)  # fails"], [1, 3]),
     "a list that is made anew is filled again": (["r = []\na = 'OLD'", "r.append(1)", "g(a)  # fails"], [1, 2, 3]),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import posixpath
+import re
 from collections.abc import Callable, Sequence
 
 from tfnb.notebook.editor import Editor
@@ -13,6 +14,7 @@ from tfnb.notebook.source import Site
 from tfnb.notebook.values import Call, Derived, Value
 
 _JOINERS = ("os.path.join", "pathlib.Path", "str")
+_SHELL_WORD = re.compile(r"""(?<=[\s'"=])(?:\{(?P<braced>\w+)\}|\$(?P<plain>\w+)|[\w./-]+)(?=[\s'"]|$)""")
 Resolver = Callable[[Value], str | None]
 
 
@@ -73,7 +75,8 @@ def change_ending(
     """Makes one file's name end in `ending` at each of its usages. `group` is all that is being renamed."""
 
     def is_harmless(consumer: Value) -> bool:
-        return is_display(consumer) or getattr(consumer, "name", "") == "os.path.dirname"
+        names_file = any(_names_it(consumer, usage.value) for usage in same)
+        return names_file or is_display(consumer) or getattr(consumer, "name", "") == "os.path.dirname"
 
     group = list(map(_of_pattern, group))
     places = [(usage, editor.place_for(usage, group, is_harmless)) for usage in map(_of_pattern, same)]
@@ -94,6 +97,42 @@ def change_ending(
             editor.wrap(site, "(" * is_operand, f' + "{ending}"' + ")" * is_operand)
         else:
             editor.wrap(site, "str(", f') + "{ending}"')
+    name = resolve(same[0].value) or ""
+    cut = next((suffix for suffix in old if name.endswith(suffix) and (cuts or suffix == "/")), "")
+    _change_in_commands(editor, name, cut, ending, [site for _, site in places], resolve)
+
+
+def _words(command: Value) -> list[re.Match[str]]:
+    """The arguments of a shell line that may be the file: not those of `mkdir`."""
+    if not (isinstance(command, Derived) and command.operator == "magic") or "mkdir" in command.detail[0]:
+        return []
+    return list(_SHELL_WORD.finditer(command.detail[0])) if "\n" not in command.detail[0] else []
+
+
+def _names_it(command: Value, path: Value) -> bool:
+    """Whether a shell line takes this variable as a whole argument, and not as a piece of one."""
+    variables = [word["braced"] or word["plain"] for word in _words(command)]
+    given = [value for value in command.inputs if value is path]
+    return bool(given) and len(command.inputs) == sum(map(bool, variables))
+
+
+def _change_in_commands(
+    editor: Editor, name: str, cut: str, ending: str, edited: list[Site], resolve: Resolver
+) -> None:
+    """Shell lines follow the file to its new name."""
+    program = editor.program
+    for command in (value for value in program.derived("magic") if program.notebook.is_current(value.site.source)):
+        variables = dict(zip(command.detail[2], command.inputs, strict=True))
+        for word in _words(command):
+            value = variables.get(word["braced"] or word["plain"])
+            source, end = command.site.source, command.site.start + word.end()
+            if value is None and name and posixpath.normpath(word[0]) == posixpath.normpath(name):
+                editor.splice(source, end - len(cut) * word[0].endswith(cut), end, ending)
+            elif value is not None and value.site not in edited and name and resolve(value) == name:
+                if cut:
+                    raise CannotPatch
+                # Always in braces: IPython reads `$name.keras` as an attribute.
+                editor.splice(source, end - len(word[0]), end, f"{{{word['braced'] or word['plain']}}}{ending}")
 
 
 def _of_pattern(usage: Usage) -> Usage:

@@ -206,7 +206,11 @@ class Either(Value):
 
 
 class Derived(Value):
-    """The result of an operator. `detail` is the attribute's name, or the index when unpacking."""
+    """The result of an operator.
+
+    `detail` is an attribute's name, or the index when unpacking. For a magic it is the text, a digest
+    of the files that it names, and the name of each input.
+    """
 
     operator = ""
     detail: Any = None

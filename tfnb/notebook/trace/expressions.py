@@ -78,8 +78,10 @@ class Expressions(Effects, ABC):
         return self._magic(node, magic) if magic else self.constant(node, node.value)
 
     def _magic(self, node: ast.AST, magic: Magic) -> Value:
-        inputs = [self.load(name, node) for name in magic.names_read if self.scope_of(name)]
-        value = self.derive(node, "magic", inputs, (magic.text, self.read_files_named_in(magic.text)))
+        names = tuple(name for name in magic.names_read if self.scope_of(name))
+        inputs = [self.load(name, node) for name in names]
+        files = self.read_files_named_in(" ".join([magic.text, *(value.string or "" for value in inputs)]))
+        value = self.derive(node, "magic", inputs, (magic.text, files, names))
         self.note(value.digest)
         if magic.name == "%%writefile":
             self.write(("file", magic.text.splitlines()[0].split()[-1]), value.digest)
@@ -181,8 +183,8 @@ class Expressions(Effects, ABC):
             return member
         if isinstance(base, Module):
             return base.scope.names.get(name) or self.submodule(node, f"{base.path}.{name}")
+        self.read((base.owner, ("attribute", name)))
         if (known := self.known_attribute(base, name)) is not None:
-            self.read((base.owner, ("attribute", name)))
             return known
         value = self.derive(node, "attribute", [base], name)
         if name not in _MEASURES:

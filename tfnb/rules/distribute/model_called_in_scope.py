@@ -85,8 +85,7 @@ def _creates_variables(context: Context, outer: Call) -> bool:
 
 def _is_built(value: Value, clock: int) -> bool:
     model = Model(value, clock)
-    layers = model.layers
-    declares = bool(layers) and declared_shape(layers[0].made) is not None  # type: ignore[index]
+    declares = any(declared_shape(first.made) for first in (model.layers or [])[:1])
     return declares or bool(model.methods("build")) or getattr(value, "name", "") == "keras.Model"
 
 

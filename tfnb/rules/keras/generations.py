@@ -34,6 +34,12 @@ def move_to_tf_keras(context: Context, editor: Editor) -> None:
         raise CannotPatch(
             f"The notebook needs Keras 3, for `{needed.name}`." if needed else "Install `tf_keras` first."
         )
+    for optimizer in context.calls("keras.optimizers.*"):
+        # Keras 3 refuses `lr`; `tf_keras` would ignore it, and train at the default rate.
+        if rate := optimizer.argument("lr"):
+            if rate.spread:
+                raise CannotPatch
+            editor.rename_argument(rate, "learning_rate")
     keras_3 = [symbol for symbol in symbols if _is_keras_3(symbol.path)]
     for site in dict.fromkeys(s.site.statement for s in keras_3 if isinstance(s.site.node, ast.alias | ast.ImportFrom)):
         _rewrite_import(editor, site)

@@ -19,6 +19,7 @@ trained again. A `val_` key of a `fit` without validation data gets no patch.
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -150,7 +151,7 @@ def _stem(miss: _Miss) -> tuple[Usage, str]:
     pieces = key.inputs if isinstance(key, Derived) and key.operator in ("Add", "format") else ()
     if len(pieces) == 2 and pieces[0].string == "val_":
         node = key.site.node
-        inner = node.right if key.operator == "Add" else node.values[1].value  # type: ignore[attr-defined]
+        inner = node.right if isinstance(node, ast.BinOp) else node.values[1].value
         return Usage(key, pieces[1], key.site.at(inner)), meant.removeprefix("val_")
     return Usage(miss.read, key, miss.read.site.at(miss.read.site.node.slice)), meant
 

@@ -98,18 +98,20 @@ def check(context: Context) -> Iterator[Problem]:
 def _joins(context: Context) -> Iterator[tuple[Call, Call, Value]]:
     """Each call that joins a Hub layer to a Keras 3 model or tensor: the call, the layer, and that model or input."""
     for call in filter(context.is_current, context.program.calls):
-        if call.name == "keras.Sequential" or (call.method == "add" and call.receiver and is_model(call.receiver)):
-            given = [member for argument in call.arguments for member in (argument.value.members() or [argument.value])]
-            layers, other = [value for value in given if is_call(value, _HUB_LAYER)], call.receiver or call
-        elif is_call(call.callee, _HUB_LAYER) and call.arguments:
-            inputs = (value for value in call.arguments[0].value.ancestry() if is_call(value, "keras.Input"))
-            layers, other = [call.callee], next(inputs, None)  # type: ignore[assignment]
-            if other is None or (not call.arguments[0].value.owner.stateful and not call.arguments[0].value.members()):
-                continue
-        else:
-            continue
-        if context.generation(other) == 3 or context.is_failing(call):
+        layers, other = _joined(call)
+        if other is not None and (context.generation(other) == 3 or context.is_failing(call)):
             yield from ((call, layer, other) for layer in layers if isinstance(layer, Call))
+
+
+def _joined(call: Call) -> tuple[list[Value], Value | None]:
+    given = [member for argument in call.arguments for member in (argument.value.members() or [argument.value])]
+    if call.name == "keras.Sequential" or (call.method == "add" and call.receiver and is_model(call.receiver)):
+        return [value for value in given if is_call(value, _HUB_LAYER)], call.receiver or call
+    if is_call(call.callee, _HUB_LAYER):
+        # A symbolic tensor leads back to an `Input` through layers; a model's prediction is not one.
+        symbolic = (earlier for value in given if value.owner.stateful for earlier in value.ancestry())
+        return [call.callee], next((value for value in symbolic if is_call(value, "keras.Input")), None)
+    return [], None
 
 
 def _wrap(context: Context, joins: list[tuple[Call, Call, Value]], editor: Editor) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from tfnb.notebook.editor import Editor
 from tfnb.notebook.rewrite import CannotPatch
 from tfnb.notebook.routes import Usage, varies
+from tfnb.notebook.source import Site
 from tfnb.notebook.values import Call, Entries, Items, Symbol, Value
 from tfnb.rules.context import Context
 
@@ -73,6 +75,7 @@ def can_swap(context: Context, compile_call: Call, to_sparse: bool) -> bool:
 
 def _other_form(name: str, to_sparse: bool) -> str:
     bare = name.removeprefix("sparse_").removeprefix("Sparse")
+    bare = bare.replace("binary", "categorical").replace("Binary", "Categorical")
     return ("Sparse" if name[0].isupper() else "sparse_") * to_sparse + bare
 
 
@@ -80,7 +83,7 @@ def swap(context: Context, editor: Editor, usage: Usage, wanted: Sequence[Usage]
     value = usage.value
     if not isinstance(value, Symbol | Call) and varies(value):
         raise CannotPatch
-    is_metric = usage.value is not dependents(context, usage.consumer)[0].value  # type: ignore[arg-type]
+    is_metric = isinstance(usage.consumer, Call) and value is not dependents(context, usage.consumer)[0].value
     if is_metric:
         _keep_log_key(context, editor, value)
         _require_unshared(context, value, wanted)
@@ -91,7 +94,7 @@ def swap(context: Context, editor: Editor, usage: Usage, wanted: Sequence[Usage]
     module, _, old = value.path.rpartition(".")
     new = _other_form(old, to_sparse)
     if isinstance(value, Symbol):
-        if site.statement.text.startswith(("from", "import")):
+        if isinstance(site.node, ast.alias):
             site = usage.site if not is_metric else _use_in(context, value, usage)
         if site == value.site:
             editor.rename_callee(site, new, f"{module}.{new}")
@@ -106,7 +109,7 @@ def swap(context: Context, editor: Editor, usage: Usage, wanted: Sequence[Usage]
         editor.replace(site, f"{editor.spell(f'{module}.{new}', site)}({', '.join(a.text for a in written)})")
 
 
-def _use_in(context: Context, metric: Symbol, usage: Usage) -> Any:
+def _use_in(context: Context, metric: Symbol, usage: Usage) -> Site:
     uses = [use.site for use in context.program.uses_of(metric) if use.site.source is usage.consumer.site.source]
     inside = [site for site in uses if usage.consumer.site.holds(site)]
     if not inside:

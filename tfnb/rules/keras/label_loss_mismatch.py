@@ -20,6 +20,7 @@ It swaps the loss, keeps its arguments (`from_logits`), and swaps the metrics th
 form of the labels. Where the model also gets labels of the other form, where a metric or
 `label_smoothing` needs one-hot rows, or where it saves a training, it converts the labels at the
 call instead. If only that spares another model's training, it compiles again just before the call.
+`binary_crossentropy` on a softmax becomes the sparse loss too.
 Labels outside the range of the output, and rows with several ones, get no patch.
 """
 
@@ -54,6 +55,8 @@ class _Target:
     output: Shape
     loss_is_sparse: bool
     labels_are_sparse: bool
+    #: `binary_crossentropy` on a softmax. It takes one-hot rows too, but trains another objective with them.
+    loss_is_binary: bool
 
     @property
     def is_wrong(self) -> bool:
@@ -113,7 +116,8 @@ def _target(context: Context, feed: Feed) -> _Target | None:
     if compile_call is None or loss is None or labels is None or labels.kind in ("text", "other"):
         return None
     name = label_forms.name_of(context, label_forms.single(loss))
-    if name not in _LOSSES.values() or output is None or (output[-1] or 0) < 2 or labels.rank == 0:
+    is_binary = name == "binary_crossentropy" and _ends_in_softmax(feed)
+    if not (is_binary or name in _LOSSES.values()) or output is None or (output[-1] or 0) < 2 or labels.rank == 0:
         return None
     row = labels.shape[1:]
     if compatible(row, output[1:]) and row[-1] is not None:
@@ -127,7 +131,14 @@ def _target(context: Context, feed: Feed) -> _Target | None:
     # One unbatched one-hot row looks like a batch of integers.
     if feed.y is None and sparse and labels.shape == output[1:] and not is_batched(feed.x.value):
         return None
-    return _Target(feed, compile_call, labels, output, name == _LOSSES[True], sparse)
+    return _Target(feed, compile_call, labels, output, name == _LOSSES[True], sparse, is_binary)
+
+
+def _ends_in_softmax(feed: Feed) -> bool:
+    """Then the outputs are classes, and not independent yes-or-no answers."""
+    for last in (feed.model.layers or [])[-1:]:
+        return last.kind == "Softmax" or last.made.option("activation", int(last.kind == "Dense")) == "softmax"
+    return False
 
 
 def _raises(context: Context, target: _Target) -> bool:
@@ -152,6 +163,8 @@ def _raises(context: Context, target: _Target) -> bool:
 
 def _fixes(context: Context, target: _Target, targets: list[_Target]) -> list[Fix]:
     sparse, same = target.labels_are_sparse, "The loss that is computed stays the same cross-entropy."
+    if target.loss_is_binary:
+        same = "The classes are trained with the cross-entropy of a softmax, not as yes-or-no answers."
     alike = [other for other in targets if other.is_wrong and other.labels_are_sparse == sparse and not other.obstacle]
     agreeing = {other.compile for other in targets if not other.is_wrong}
     compiles = list(dict.fromkeys(other.compile for other in alike if other.compile not in agreeing))
@@ -166,6 +179,8 @@ def _fixes(context: Context, target: _Target, targets: list[_Target]) -> list[Fi
     ]
     if target.compile not in compiles:
         return fixes[1:]
+    if target.loss_is_binary:
+        return fixes[:1]
     again = partial(_compile_again, context, target)
     return [
         *fixes,

@@ -15,8 +15,8 @@ format from the ending: `.keras` for a whole model, and `.weights.h5` for weight
 
 ## The patch
 
-It changes the name at the save and at every load, and makes the folder, which Keras 2 did by
-itself. `latest_checkpoint`, which finds no Keras 3 file, becomes a search for the newest one. Where
+It changes the name at the save, at every load and in shell lines, and makes the folder, as
+Keras 2 did. `latest_checkpoint`, which finds no Keras 3 file, becomes a search for the newest one. Where
 the notebook reads the result as a SavedModel (`tf.saved_model.load`, Hub, TFLite, `saved_model_cli`),
 it calls `export` instead. A finished `fit` above the save does not run again.
 """
@@ -38,6 +38,10 @@ from tfnb.rules.rule import Fix, Problem, rule
 
 _MODEL, _WEIGHTS = ".keras", ".weights.h5"
 _ACCEPTED = {_MODEL: (".keras", ".h5", ".hdf5"), _WEIGHTS: (".weights.h5", ".weights.json")}
+_FILE_READERS = (
+    "open os.path.exists os.path.isfile os.path.getsize os.stat os.remove os.rename shutil.copy shutil.copy2 "
+    "shutil.copyfile shutil.move h5py.File google.colab.files.download wandb.save mlflow.log_artifact"
+).split()
 _LOAD_MODEL = "keras.models.load_model"
 _OBSOLETE_ARGUMENTS = ("save_format", "save_traces")
 _OLD_ENDINGS = (".ckpt", ".tf", ".pb", ".model", ".weights", ".hdf5", ".h5", ".keras", "/")
@@ -151,8 +155,7 @@ def _export(editor: Editor, save: _Save, also_saved: bool) -> None:
 
 def _same_file(context: Context, save: _Save) -> list[Usage]:
     loaders = [".load_weights", *[_LOAD_MODEL] * (save.ending == _MODEL)]
-    files = ("os.path.exists", "os.path.isfile", "os.path.getsize", "os.remove", "google.colab.files.download")
-    return [Usage.of(save.call, save.path), *_users(context, save, *loaders, *files)]
+    return [Usage.of(save.call, save.path), *_users(context, save, *loaders, *_FILE_READERS)]
 
 
 def _replace_latest_checkpoint(context: Context, save: _Save, editor: Editor) -> None:
