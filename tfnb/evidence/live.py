@@ -6,9 +6,9 @@ import ast
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tfnb.evidence.locate import Halt
+from tfnb.evidence.locate import Halt, passed_values
 from tfnb.notebook.program import Program
-from tfnb.notebook.values import UNKNOWN, Call, Derived, Entries, Items, Symbol, Value
+from tfnb.notebook.values import UNKNOWN, Derived, Entries, Items, Symbol, Value
 
 
 def package_of(thing: Any) -> str:
@@ -34,8 +34,8 @@ class Live:
         self.now = max([program.now, *(event.clock for halt in halts for event in halt.candidates if event.bindings)])
         for stop, candidates in reversed(halts):
             for event in candidates:
-                if isinstance(event, Call) and stop.passed and len(candidates) == 1:
-                    self._bind_arguments(event, *stop.passed)
+                for value, thing in (len(candidates) == 1 and passed_values(event, stop)) or ():
+                    self._bind(value, thing)
                 for name, value in (event.bindings or {}).items():
                     self._bind(value, stop.names.get(name, namespace.get(name, UNKNOWN)))
         rebound = (
@@ -44,15 +44,6 @@ class Live:
         for name, value in program.names_now.items():
             if ("name", name) not in rebound:
                 self._bind(value, namespace.get(name, UNKNOWN))
-
-    def _bind_arguments(self, call: Call, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
-        subject = call.receiver or (None if isinstance(call.callee, Symbol) else call.callee)
-        values = [*([subject] if subject else []), *(argument.value for argument in call.positional)]
-        if len(values) == len(positional) and call.complete:
-            for value, thing in zip(values, positional, strict=True):
-                self._bind(value, thing)
-            for argument in call.arguments:
-                self._bind(argument.value, named.get(argument.name or "", UNKNOWN))
 
     def _bind(self, value: Value, thing: Any) -> None:
         if thing is UNKNOWN or value in self._objects or isinstance(value, Symbol):

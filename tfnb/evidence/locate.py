@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tfnb.evidence.failure import Failure, Stop
 from tfnb.notebook.program import Program
-from tfnb.notebook.values import UNKNOWN, Call, Derived, Value
+from tfnb.notebook.values import UNKNOWN, Call, Derived, Symbol, Value
 
 
 class Halt(NamedTuple):
@@ -29,9 +29,23 @@ def locate(program: Program, failure: Failure, namespace: Mapping[str, Any]) -> 
             # A function that a library was given earlier, and calls only now.
             found = found or [call for call in program.calls if call.at.frame.supposed and _stands_at(call, stop)]
             exact = [event for event in found if stop.end == _end(event)]
+            exact = exact or [event for event in found if passed_values(event, stop) is not None]
             callers = _likeliest(exact or found, stop, namespace)
             halts.append(Halt(stop, callers))
     return halts
+
+
+def passed_values(call: Value, stop: Stop) -> list[tuple[Value, Any]] | None:
+    """Each argument with the object that the library received; None if this call does not fit them."""
+    if stop.passed is None or not isinstance(call, Call) or not call.complete:
+        return None
+    positional, named = stop.passed
+    subject = call.receiver or (None if isinstance(call.callee, Symbol) else call.callee)
+    values = [*([subject] if subject else []), *(argument.value for argument in call.positional)]
+    keywords = {argument.name: argument.value for argument in call.arguments if argument.name}
+    if len(values) != len(positional) or keywords.keys() != named.keys():
+        return None
+    return [*zip(values, positional, strict=True), *((value, named[name]) for name, value in keywords.items())]
 
 
 def _compiled_line(event: Value, line: int) -> int:

@@ -110,8 +110,9 @@ def _target(context: Context, feed: Feed) -> _Target | None:
     if context.failure and not feed.is_validation and context.is_failing(feed.call):
         # A generator's labels, and a subclass's output, show only in the message.
         shape = context.failure.shape_named("target")
-        labels = labels or (Array(shape) if shape else None)
         output = output if output and output[-1] else context.failure.shape_named("output")
+        # Under an output with more axes, a shape alone does not tell integers from one-hot rows.
+        labels = labels or (Array(shape) if shape and output and len(output) == 2 else None)
     loss = compile_call and compile_call.value("loss", 1)
     if compile_call is None or loss is None or labels is None or labels.kind in ("text", "other"):
         return None
