@@ -109,9 +109,10 @@ def successors(known: Sequence[Cell], history: Sequence[Run]) -> dict[str, str]:
         if cell.id not in ran:
             free.setdefault(cell.text.strip("\n"), []).append(cell.id)
     found: dict[str, str] = {}
-    for run in history:
+    # Of several runs with one text, the latest are those of the cells that are still there.
+    for run in reversed(history):
         if run.cell not in ids and run.cell not in found and (equal := free.get(run.text.strip("\n"))):
-            found[run.cell] = equal.pop(0)
+            found[run.cell] = equal.pop()
     return found
 
 
