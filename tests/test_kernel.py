@@ -181,6 +181,24 @@ def test_misuse_names_its_cause(kernel, code, named):
     assert named in "".join(content["text"] for content in reply.of_type("stream"))
 
 
+def test_a_cause_that_was_rewritten_but_not_run_gets_no_patch(kernel):
+    model, fit = new_cell(), new_cell()
+    text = "net = keras.Sequential([keras.layers.Dense(3, 'softmax')])\nnet.compile('sgd', 'categorical_crossentropy')"
+    call = "net.fit(keras.ops.ones((3, 2)), keras.ops.arange(3), verbose=0)"
+    kernel.run(text, model)
+    [card] = kernel.run(call, fit).cards
+    assert card["patches"]
+    cells = [{"id": model, "text": text.replace("categorical", "sparse_categorical")}, {"id": fit, "text": call}]
+    kernel.send("comm_open", {"comm_id": fit, "target_name": "tfnb", "data": {}})
+    kernel.next_comm_message()
+    kernel.send(
+        "comm_msg", {"comm_id": fit, "data": {"type": "refresh", "request": 1, "card": card["id"], "cells": cells}}
+    )
+    refreshed = kernel.next_comm_message()["bundle"][CARD]
+    assert refreshed["patches"] == []
+    assert refreshed["details"][-1].endswith("has changed since it ran. Run it again first.")
+
+
 def test_a_page_gets_the_token_and_a_card_made_for_its_own_cells(kernel):
     card = kernel.run(FAULT, cell := new_cell()).cards[0]
 

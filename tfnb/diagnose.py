@@ -112,8 +112,9 @@ def _problems(context: Context) -> Iterator[tuple[Rule, Problem]]:
 def _finding(program: Program, rule: Rule, problem: Problem, status: Status) -> Finding:
     planner = Planner(program.notebook, program.modules, program.focus) if program.focus else None
     patches: list[Patch] = []
-    obstacles = []
-    for fix in problem.fixes:
+    # If the person has rewritten the cause and not run it, any patch may be at odds with their own.
+    obstacles = list(filter(None, [_rewritten(program, problem.cause)]))
+    for fix in () if obstacles else problem.fixes:
         try:
             patch = _patch(program, planner, fix)
             least = min((len(other.plan.retrained) for other in patches), default=0)
@@ -136,6 +137,14 @@ def _finding(program: Program, rule: Rule, problem: Problem, status: Status) -> 
         patches=tuple(applicable),
         manual=tuple(patch for patch in patches if patch not in applicable),
     )
+
+
+def _rewritten(program: Program, site: Site) -> str | None:
+    try:
+        Editor(program).replace(site, site.text)
+    except CannotPatch as obstacle:
+        return str(obstacle)
+    return None
 
 
 def _is_applicable(program: Program, patch: Patch) -> bool:
