@@ -155,12 +155,6 @@ def feeds(call: Call) -> Iterator[Feed]:
         yield Feed(call, model, x, y, True)
 
 
-def feeds_of(model: Value) -> list[Feed]:
-    """All that this model is ever fed."""
-    calls = [*model.methods, *(c for c in model.consumers if isinstance(c, Call) and c.callee is model)]
-    return [feed for call in calls for feed in feeds(call)]
-
-
 def fit_behind(history: Value) -> Call | None:
     """The `fit` whose log this is: `fit(...).history`, `model.history.history`, or a table or copy of it."""
     while isinstance(history, Call) and (history.name in ("pandas.DataFrame", "dict") or history.method == "copy"):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import warnings
-from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from itertools import accumulate
@@ -32,9 +31,6 @@ class Source:
         content = self._lines[line - 1]
         column = byte_column if content.isascii() else len(content.encode()[:byte_column].decode(errors="ignore"))
         return self._starts[line - 1] + column
-
-    def line_at(self, offset: int) -> int:
-        return max(1, min(bisect_right(self._starts, offset), len(self._lines)))
 
     def line_text(self, line: int) -> str:
         return self.text[self.offset(line) : self.offset(line + 1)].rstrip("\r\n")
