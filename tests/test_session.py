@@ -44,9 +44,10 @@ def test_a_resumed_cell_that_fails_again_is_patched_in_its_whole_text(tmp_path):
         assert page.shell.run("assert int(model.optimizer.iterations) == 1").error == ""
 
 
-def test_in_a_loop_the_round_that_failed_is_blamed(tmp_path):
+@pytest.mark.parametrize("form", ["for {0}:\n    {1}", "[{1} for {0}]"])
+def test_in_a_loop_the_round_that_failed_is_blamed(tmp_path, form):
     other = MODEL.replace("model", "other")
-    loop = "for net, labels in [(other, np.eye(3)[y]), (model, y)]:\n    net.fit(x, labels, verbose=0)"
+    loop = form.format("net, labels in [(other, np.eye(3)[y]), (model, y)]", "net.fit(x, labels, verbose=0)")
     with Page(tmp_path, [DATA, other, MODEL, loop]) as page:
         assert page.run_all(click=True) == ""
         assert (page.cells["cell-2"], "sparse" in page.cells["cell-3"]) == (other, True)

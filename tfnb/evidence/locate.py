@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tfnb.evidence.failure import Failure, Stop
 from tfnb.notebook.program import Program
+from tfnb.notebook.source import Site
 from tfnb.notebook.values import UNKNOWN, Call, Derived, Symbol, Value
 
 
@@ -69,17 +70,28 @@ def _stands_at(event: Value, stop: Stop) -> bool:
 
 
 def _likeliest(events: list[Value], stop: Stop, namespace: Mapping[str, Any]) -> list[Value]:
-    """Of the rounds of a loop, the one whose names agree best with the live ones."""
-    best: dict[object, tuple[int, Value]] = {}
+    """Of the rounds of a loop, the one whose values agree best with the live ones."""
+    rounds: dict[Site, dict[Value, int]] = {}
     for event in events:
-        seen: dict[Value, Any] = {}
-        conflicts = 0
-        for name, value in (event.bindings or {}).items():
-            live = stop.names.get(name, namespace.get(name, UNKNOWN))
-            if value.constant is not UNKNOWN:
-                conflicts += type(live) is not type(value.constant) or live != value.constant
-            else:
-                conflicts += seen.setdefault(value, live) is not live
-        if event.site not in best or conflicts < best[event.site][0]:
-            best[event.site] = (conflicts, event)
-    return [event for _, event in best.values()]
+        rounds.setdefault(event.site, {})[event] = _conflicts(event, stop, namespace)
+    likeliest = []
+    for conflicts in rounds.values():
+        tied = [event for event, count in conflicts.items() if count == min(conflicts.values())]
+        # From Python 3.12 a comprehension's variable is gone by now, so a subscript's round may stay open.
+        likeliest += tied[:1] if isinstance(tied[0], Call) else tied
+    return likeliest
+
+
+def _conflicts(event: Value, stop: Stop, namespace: Mapping[str, Any]) -> int:
+    bindings = (event.bindings or {}).items()
+    pairs = [(value, stop.names.get(name, namespace.get(name, UNKNOWN))) for name, value in bindings]
+    seen: dict[Value, Any] = {}
+    count = 0
+    for value, live in (*pairs, *(passed_values(event, stop) or ())):
+        if live is UNKNOWN:
+            continue
+        if value.constant is not UNKNOWN:
+            count += type(live) is not type(value.constant) or live != value.constant
+        else:
+            count += seen.setdefault(value, live) is not live
+    return count
