@@ -153,6 +153,7 @@ def move_up(editor, call):
         ("a\nf()  # gone\nb", delete, "a\nb"),
         ("a\nf()", delete, "a"),
         ("f(); b", delete, "b"),
+        ("%%time\nf()", delete, "%%time\n# Nothing is left to run here."),
         ("if a:\n    f()", delete, "if a:\n    pass"),
         ("import numpy\nf()", use_numpy, "import numpy\nnumpy.sum()"),
         ("%%time\r\nimport os\r\nf()", use_numpy, "%%time\r\nimport os\r\nimport numpy as np\r\nnp.sum()"),

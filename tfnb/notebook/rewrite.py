@@ -136,8 +136,12 @@ class TextRewrite:
         edits = []
         for source in sorted(self._ranges, key=lambda source: order.get(source.key, -1)):
             after = _applied(source.text, self._ranges[source])
-            if source.parses and not source_of(source.key, after, source.is_file).parses:
+            patched = source_of(source.key, after, source.is_file)
+            if source.parses and not patched.parses:
                 raise CannotPatch
+            if patched.masked.headers and not patched.statements:
+                # IPython refuses a cell magic with no body.
+                after = f"{after.rstrip()}{source.newline}# Nothing is left to run here."
             label = self.program.modules.label(source) if source.is_file else f"cell {notebook.label(source.key)}"
             if after != source.text:
                 edits.append(Edit(source.key, source.text, after, label))
