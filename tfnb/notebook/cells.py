@@ -58,6 +58,10 @@ class Notebook:
         return {cell.id: cell for cell in self.cells}
 
     @cached_property
+    def positions(self) -> dict[str, int]:
+        return {cell.id: index for index, cell in enumerate(self.cells)}
+
+    @cached_property
     def last_runs(self) -> dict[str, Run]:
         return {run.cell: run for run in (*self.history, self.pending) if run}
 

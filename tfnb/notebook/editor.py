@@ -177,7 +177,7 @@ class Editor(TextRewrite):
             return {use.site.text: use.value for use in uses if use.scope and use.scope.local is None}
         steps = self.program.steps
         own: Step | None = next((step for step in reversed(steps) if step.site == at.top), None)
-        order = {cell.id: index for index, cell in enumerate(self.program.notebook.cells)}
+        order = self.program.notebook.positions
         here = order.get(at.source.key, len(order))
         # A name counts only if it is there both in this kernel and in a run from the top.
         earlier = (step for step in steps[: own.index if own else 0] if order.get(step.run.cell, len(order)) <= here)

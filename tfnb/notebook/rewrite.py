@@ -132,7 +132,7 @@ class TextRewrite:
 
     def finish(self) -> tuple[Edit, ...]:
         notebook = self.program.notebook
-        order = {cell.id: index for index, cell in enumerate(notebook.cells)}
+        order = notebook.positions
         edits = []
         for source in sorted(self._ranges, key=lambda source: order.get(source.key, -1)):
             after = _applied(source.text, self._ranges[source])

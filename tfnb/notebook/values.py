@@ -38,6 +38,10 @@ class Step:
     renews: bool = False
     draws: bool = False
 
+    def calls_of(self, statement: Site) -> list[Call]:
+        """All calls that one of its statements makes, in the functions that it enters too."""
+        return [call for call in self.calls if any(statement.holds(inner.site) for inner in (call, *call.callers()))]
+
 
 @dataclass(eq=False)
 class Scope:

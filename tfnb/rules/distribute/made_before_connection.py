@@ -31,7 +31,6 @@ from tfnb.notebook import library
 from tfnb.notebook.editor import Editor
 from tfnb.notebook.rewrite import CannotPatch
 from tfnb.notebook.slices import needs
-from tfnb.notebook.source import Site
 from tfnb.notebook.values import Call, Step, Value
 from tfnb.rules.context import Context
 from tfnb.rules.rule import Fix, Problem, rule
@@ -105,7 +104,7 @@ def _lives_on_device(call: Call) -> bool:
 
 def _connect_first(context: Context, connection: Call, editor: Editor) -> None:
     program = context.program
-    order = {cell.id: index for index, cell in enumerate(program.notebook.cells)}
+    order = program.notebook.positions
 
     def position(step: Step) -> tuple[int, int]:
         return order.get(step.run.cell, -1), step.site.start
@@ -131,11 +130,7 @@ def _connect_first(context: Context, connection: Call, editor: Editor) -> None:
 
 def _move_within(connection: Call, editor: Editor) -> None:
     """Both stand in one function or block, such as `main()`."""
-    calls, block = connection.at.step.calls, connection.at.statement.block
-
-    def calls_of(statement: Site) -> list[Call]:
-        return [call for call in calls if any(statement.holds(inner.site) for inner in (call, *call.callers()))]
-
+    calls_of, block = connection.at.step.calls_of, connection.at.statement.block
     makers = [statement for statement in block if any(map(_lives_on_device, calls_of(statement)))]
     moved = [s for s in block if any(call is connection or call.name in _SET_UP for call in calls_of(s))]
     if not makers or makers[0].start > moved[0].start:

@@ -54,7 +54,7 @@ def check(context: Context) -> Iterator[Problem]:
     outer = next((call for call in calls if block.statement.holds(call.site) and block in call.at.blocks), calls[-1])
     direct = next((call for call in calls if call.method is None and is_model(call.callee)), None)
     fixes = []
-    if not _creates_variables(context, outer):
+    if not _creates_variables(outer):
         fixes.append(Fix("Move the call out of the scope", partial(_move_out, context, outer, block), effect=_EFFECT))
     elif direct is not None:
         fixes.append(Fix("Call `predict` instead", partial(_use_predict, direct), effect=_EFFECT))
@@ -67,15 +67,9 @@ def check(context: Context) -> Iterator[Problem]:
     )
 
 
-def _calls_of(context: Context, statement: Site, outer: Call) -> list[Call]:
-    """All calls that this statement makes, in the functions that it enters too."""
-    step = outer.at.step
-    return [c for c in step.calls if any(statement.holds(inner.site) for inner in (c, *c.callers()))]
-
-
-def _creates_variables(context: Context, outer: Call) -> bool:
+def _creates_variables(outer: Call) -> bool:
     """Variables have to be made inside the scope, and the first call of an unbuilt model makes them."""
-    for call in _calls_of(context, outer.at.statement, outer):
+    for call in outer.at.step.calls_of(outer.at.statement):
         if (call.name and library.makes_state(call)) or call.method == "compile":
             return True
         if is_model(call.callee) and not _is_built(call.callee, call.clock):
@@ -94,18 +88,18 @@ def _move_out(context: Context, call: Call, block: Block, editor: Editor) -> Non
     statement = next((site for site in body if site.holds(call.site)), None)
     if statement is None or len(block.statement.node.items) > 1 or body[0].line == block.statement.line:
         raise CannotPatch
-    if statement != call.at.statement and any(c.stateful and c.name for c in _calls_of(context, statement, call)):
+    if statement != call.at.statement and any(c.stateful and c.name for c in call.at.step.calls_of(statement)):
         raise CannotPatch
     before, rest = body[: body.index(statement)], body[body.index(statement) + 1 :]
     moved = [statement]
     # Lines that only use the result go with it.
-    while rest and _reads_from(context, rest[0], moved) and not _needs_scope(context, rest[0], call):
+    while rest and _reads_from(context, rest[0], moved) and not _needs_scope(rest[0], call):
         moved.append(rest.pop(0))
     depends_on_order = any(
         _reads_from(context, later, moved)
         or any(
             c.method in library.TRAINING_METHODS | library.WEIGHT_LOADERS | {"add"}
-            for c in _calls_of(context, later, call)
+            for c in call.at.step.calls_of(later)
         )
         for later in rest
     )
@@ -130,9 +124,9 @@ def _reads_from(context: Context, statement: Site, sources: list[Site]) -> bool:
     return any(source.holds(value.site) for value in made for source in sources)
 
 
-def _needs_scope(context: Context, statement: Site, outer: Call) -> bool:
+def _needs_scope(statement: Site, outer: Call) -> bool:
     return any(
-        c.stateful or (c.receiver is not None and is_model(c.receiver)) for c in _calls_of(context, statement, outer)
+        c.stateful or (c.receiver is not None and is_model(c.receiver)) for c in outer.at.step.calls_of(statement)
     )
 
 

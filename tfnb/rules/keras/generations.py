@@ -47,7 +47,7 @@ def move_to_tf_keras(context: Context, editor: Editor) -> None:
     steps = [
         s for s in keras_3 if isinstance(s.site.node, ast.Attribute) and not keras_package(s.path.rpartition(".")[0])
     ]
-    order = {cell.id: index for index, cell in enumerate(context.program.notebook.cells)}
+    order = context.program.notebook.positions
     imported = False
     for symbol in sorted(steps, key=lambda s: (order.get(s.site.source.key, len(order)), s.site.start)):
         # One import, above the first use, serves all cells.
