@@ -11,6 +11,7 @@ from support.page import Page
 from support.shell import NoNetworkNamespace
 
 from tfnb import diagnose
+from tfnb.card.text import as_text
 from tfnb.notebook.cells import Notebook
 from tfnb.notebook.source import Source
 from tfnb.rules import catalogue
@@ -36,9 +37,11 @@ def open_page(folder, example, texts, tfnb=True):
         missing("Java")
     folder.mkdir()
     for name, text in example.files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
+    options = {"loopback_only": "loopback" in example.tags, "fresh": "fresh" in example.tags}
     try:
-        return Page(folder, texts, tfnb, loopback_only="loopback" in example.tags)
+        return Page(folder, texts, tfnb, example.machine, **options)
     except NoNetworkNamespace as error:
         missing(f"a loopback-only network namespace ({error})")
 
@@ -51,9 +54,9 @@ def assert_card(page, example, status):
     assert page.cards, f"no card for {page.errors}"
     card = page.cards[0]
     assert (card["rule"], card["status"]) == (example.rule, status)
-    prose = str([card["title"], card["details"], card["cause"]["sentence"], card["patches"], card["manual"]])
+    prose = as_text(card)
     for line in example.says.splitlines():
-        assert line in prose
+        assert (line[4:] not in prose) if line.startswith("NOT ") else (line in prose), prose
     return card
 
 
@@ -71,10 +74,11 @@ def test_a_click_repairs_the_kernel_and_the_text(example, tmp_path):
     with open_page(tmp_path / "live", example, example.cells) as page:
         error = page.run_all(click=True)
         assert page.errors, "the example does not fail"
-        assert_card(page, example, "failed")
+        assert_card(page, example, "blocked" if "blocked" in example.tags else "failed")
         assert error == "", page.text
         assert len(page.applied) == 1
-        assert re.search("|".join(RULES[example.rule].signatures), page.errors[0], re.S | re.M), page.errors[0]
+        expected = ["^DeadKernelError$"] if "dies" in example.tags else RULES[example.rule].signatures
+        assert re.search("|".join(expected), page.errors[0], re.S | re.M), page.errors[0]
         assert_repaired(page, example)
     with open_page(tmp_path / "top", example, page.cells.values(), tfnb=False) as plain:
         assert plain.run_all() == "", plain.text
@@ -103,7 +107,15 @@ def test_the_source_alone_shows_it(example):
 def test_with_no_sound_patch_it_explains(example, tmp_path):
     with open_page(tmp_path / "live", example, example.cells) as page:
         assert page.run_all()
-        assert assert_card(page, example, "failed")["patches"] == []
+        assert assert_card(page, example, "blocked" if "blocked" in example.tags else "failed")["patches"] == []
+
+
+@examples("warned")
+def test_what_is_only_a_risk_runs_and_gets_one_warning(example, tmp_path):
+    with open_page(tmp_path / "live", example, example.cells) as page:
+        assert (page.run_all(), len(page.cards)) == ("", 1)
+        assert_card(page, example, "warned")
+        assert page.shell.run(example.check).error == ""
 
 
 @examples("healthy")
@@ -122,7 +134,7 @@ def test_another_fault_is_not_taken_for_this_one(example, tmp_path):
 @pytest.mark.parametrize("name", RULES)
 def test_each_rule_has_three_spellings_and_a_near_miss(name):
     kinds = Counter(example.kind for example in EXAMPLES if example.rule == name)
-    assert kinds["repaired"] >= 3
+    assert (kinds["repaired"] or kinds["explained"] + kinds["warned"]) >= 3
     assert kinds["healthy"] + kinds["unrelated"] >= 1
     assert all(example.check for example in EXAMPLES if example.rule == name and example.kind == "repaired")
-    assert set(kinds) <= {"repaired", "explained", "healthy", "unrelated"}
+    assert set(kinds) <= {"repaired", "explained", "warned", "healthy", "unrelated"}

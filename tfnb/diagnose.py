@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tfnb.evidence.failure import Failure
+from tfnb.evidence.failure import OWN_FAILURE, Failure
 from tfnb.finding import Finding, Location, Patch, Plan, Status
 from tfnb.notebook.cells import Notebook, Run
 from tfnb.notebook.editor import Editor
@@ -17,9 +17,11 @@ from tfnb.notebook.program import Program
 from tfnb.notebook.rebase import line_after_edit
 from tfnb.notebook.rewrite import CannotPatch
 from tfnb.notebook.source import Site
+from tfnb.notebook.values import Value
 from tfnb.rules import catalogue
 from tfnb.rules.context import Context
 from tfnb.rules.rule import Fix, Problem, Rule
+from tfnb.runtime.machine import Machine
 from tfnb.runtime.packages import Packages
 
 log = logging.getLogger("tfnb")
@@ -32,26 +34,38 @@ class Setting:
     packages: Packages = field(default_factory=Packages)
     modules: LocalModules = field(default_factory=LocalModules)
     namespace: Mapping[str, Any] = field(default_factory=dict)
+    machine: Machine | None = None
+
+    def context(self, program: Program, failure: Failure | None = None) -> Context:
+        return Context(program, self.packages, self.namespace, failure, self.machine)
 
 
-def after_failure(notebook: Notebook, failure: Failure, setting: Setting) -> Finding | None:
+def after_failure(notebook: Notebook, failure: Failure, setting: Setting, status: Status = "failed") -> Finding | None:
     """The cause of the failure of the history's last run."""
     program = Program(notebook, setting.modules, notebook.history[-1])
-    context = Context(program, setting.packages, setting.namespace, failure)
+    context = setting.context(program, failure)
     ranked = []
     for rule, problem in _problems(context):
-        confirmed = failure.says(*rule.signatures)
-        # Unconfirmed, the facts count only for the very call that raised.
-        is_innermost = bool(context.failing) and problem.trigger.site == context.failing[-1].site
-        if context.is_failing(problem.trigger) and (confirmed or (problem.certain and is_innermost)):
-            ranked.append(((not confirmed, not problem.certain, not problem.fixes), rule, problem))
+        confirmed = failure.says(*rule.signatures) or (failure.is_crash and problem.fatal)
+        if _explains(context, problem, confirmed):
+            rank = (not confirmed, not problem.certain, problem.trigger is None, not problem.fixes)
+            ranked.append((rank, rule, problem))
     if not ranked:
         return None
     _, rule, problem = min(ranked, key=lambda entry: entry[0])
-    finding = _finding(program, rule, problem, "failed")
+    finding = _finding(program, rule, problem, status)
     trained = _trained_before_raising(context)
     patches = (replace(patch, plan=replace(patch.plan, trained_in_failure=trained)) for patch in finding.patches)
     return replace(finding, patches=tuple(patches))
+
+
+def _explains(context: Context, problem: Problem, confirmed: bool) -> bool:
+    if problem.trigger is None:
+        return confirmed
+    # Unconfirmed, the facts count only for the very call that raised. tfnb's own stops prove no other fault.
+    is_innermost = bool(context.failing) and problem.trigger.site == context.failing[-1].site
+    is_proven = problem.certain and is_innermost and not context.says(OWN_FAILURE)
+    return context.is_failing(problem.trigger) and (confirmed or is_proven)
 
 
 def _trained_before_raising(context: Context) -> tuple[str, ...]:
@@ -66,21 +80,25 @@ def before_running(notebook: Notebook, run: Run, setting: Setting) -> Finding | 
     program = Program(notebook, setting.modules, run)
     sure = [
         (rule, problem)
-        for rule, problem in _problems(Context(program, setting.packages, setting.namespace))
-        if problem.certain and not problem.trigger.at.doubtful and problem.trigger.at.step in program.focus_steps
+        for trigger, rule, problem in _proven(setting.context(program))
+        if not trigger.at.doubtful and trigger.at.step in program.focus_steps
     ]
-    return _finding(program, *min(sure, key=lambda entry: entry[1].trigger.clock), "blocked") if sure else None
+    return _finding(program, *sure[0], "blocked") if sure else None
 
 
 def on_source(notebook: Notebook, setting: Setting) -> list[Finding]:
     """What the text alone proves, one finding for each cause."""
     program = Program(notebook, setting.modules)
-    found: dict[tuple[str, Site], tuple[Rule, Problem]] = {}
-    for rule, problem in _problems(Context(program, setting.packages)):
-        if problem.certain:
-            found.setdefault((rule.name, problem.cause), (rule, problem))
-    ordered = sorted(found.values(), key=lambda entry: entry[1].trigger.clock)
-    return [_finding(program, rule, problem, "warned") for rule, problem in ordered]
+    found: dict[tuple[str, Site | None], tuple[Rule, Problem]] = {}
+    for _, rule, problem in _proven(setting.context(program)):
+        found.setdefault((rule.name, problem.cause), (rule, problem))
+    return [_finding(program, rule, problem, "warned") for rule, problem in found.values()]
+
+
+def _proven(context: Context) -> list[tuple[Value, Rule, Problem]]:
+    """The problems that need no failure to confirm them, in the order in which their triggers run."""
+    found = [(problem.trigger, rule, problem) for rule, problem in _problems(context) if problem.certain]
+    return sorted(((at, rule, problem) for at, rule, problem in found if at), key=lambda entry: entry[0].clock)
 
 
 def replanned(finding: Finding, notebook: Notebook, focus: Run, modules: LocalModules) -> Finding:
@@ -93,7 +111,7 @@ def replanned(finding: Finding, notebook: Notebook, focus: Run, modules: LocalMo
         )
         if not fits:
             return patch
-        plan = planner.plan(patch.edits, patch.plan.restart)
+        plan = planner.plan(patch.edits, patch.plan.restart, patch.plan.run_first)
         return replace(patch, plan=replace(plan, trained_in_failure=patch.plan.trained_in_failure))
 
     return replace(finding, patches=tuple(map(renew, finding.patches)))
@@ -113,7 +131,7 @@ def _finding(program: Program, rule: Rule, problem: Problem, status: Status) -> 
     planner = Planner(program.notebook, program.modules, program.focus) if program.focus else None
     patches: list[Patch] = []
     # If the person has rewritten the cause and not run it, any patch may be at odds with their own.
-    obstacles = list(filter(None, [_rewritten(program, problem.cause)]))
+    obstacles = list(filter(None, [problem.cause and _rewritten(program, problem.cause)]))
     for fix in () if obstacles else problem.fixes:
         try:
             patch = _patch(program, planner, fix)
@@ -132,10 +150,11 @@ def _finding(program: Program, rule: Rule, problem: Problem, status: Status) -> 
         title=problem.title,
         status=status,
         details=(*problem.details, *([] if patches else dict.fromkeys(filter(None, obstacles)))),
-        cause=_location(program, problem.cause),
+        cause=problem.cause and _location(program, problem.cause),
         why=rule.why,
         patches=tuple(applicable),
         manual=tuple(patch for patch in patches if patch not in applicable),
+        commands=tuple(problem.commands),
     )
 
 
@@ -153,6 +172,10 @@ def _is_applicable(program: Program, patch: Patch) -> bool:
 
 def _patch(program: Program, planner: Planner | None, fix: Fix) -> Patch:
     """Of the places at which the fix can be made, the one that retrains least."""
+    if fix.edit is None:
+        if planner is None:
+            raise CannotPatch
+        return Patch(fix.title, (), fix.safety, fix.effect, planner.plan((), fix.restart, fix.run_first))
     built: list[Patch] = []
     obstacle = CannotPatch()
     for prefer_origin in (True, False):
@@ -169,7 +192,7 @@ def _patch(program: Program, planner: Planner | None, fix: Fix) -> Patch:
         place = " and ".join(labels) if len(labels) < 3 else f"{len(labels)} cells"
         patch = Patch(f"{fix.title} in {place}", edits, fix.safety, fix.effect, Plan(restart=fix.restart))
         if planner and _is_applicable(program, patch):
-            patch = replace(patch, plan=planner.plan(edits, fix.restart))
+            patch = replace(patch, plan=planner.plan(edits, fix.restart, fix.run_first))
         built.append(patch)
         if _is_applicable(program, patch) and not patch.plan.retrained:
             break

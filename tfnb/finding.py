@@ -41,6 +41,10 @@ class Plan:
     retrained: tuple[str, ...] = ()
     #: The models that the failed statement had trained before it raised. No plan can resume inside a statement.
     trained_in_failure: tuple[str, ...] = ()
+    #: Cells that had never run, and that the patch asks for.
+    run_first: tuple[str, ...] = ()
+    #: The kernel died, so all that it held is already lost.
+    after_crash: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,3 +77,5 @@ class Finding:
     patches: tuple[Patch, ...] = ()
     #: Patches to code that no host can rewrite, such as a `.py` file: the person copies them.
     manual: tuple[Patch, ...] = ()
+    #: Lines for the person to copy and run, such as a `%pip install`. tfnb never runs them.
+    commands: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parents[1] / "examples"
 _HEADER = re.compile(r"^=== (\w+): (.*?)(?: \[(.*)\])?\n", re.M)
-_CELL = re.compile(r"^# %%(?: (check|shows|says|use \w+|file \S+))?\n", re.M)
+_CELL = re.compile(r"^# %%(?: (check|machine|shows|says|use \w+|file \S+))?\n", re.M)
 
 
 @dataclass
@@ -18,6 +18,7 @@ class Example:
     cells: list
     files: dict
     check: str = ""
+    machine: str = ""
     shows: str = ""
     says: str = ""
 
@@ -31,18 +32,26 @@ def _parse(path, shared):
             role, _, name = (marker or "").partition(" ")
             if role == "use":
                 example.cells += shared[name].cells
-                example.check += shared[name].check and f"{shared[name].check}\n"
+                example.check += shared[name].check
+                example.machine += shared[name].machine
+                example.files |= shared[name].files
             elif role == "file":
                 example.files[name] = text
             elif role:
-                setattr(example, role, getattr(example, role) + text.strip("\n"))
+                setattr(example, role, getattr(example, role) + text.strip("\n") + "\n")
             else:
                 example.cells.append(text.strip("\n"))
         yield example
 
 
-def read_examples():
+def read_shared():
     shared = {}
-    for block in _parse(FOLDER / "shared.txt", shared):
-        shared[block.title] = block
-    return [example for path in sorted(FOLDER.glob("*-*.txt")) for example in _parse(path, shared)]
+    for path in sorted((FOLDER / "shared").glob("*.txt")):
+        for block in _parse(path, shared):
+            shared[block.title] = block
+    return shared
+
+
+def read_examples():
+    shared = read_shared()
+    return [example for path in sorted(FOLDER.glob("*.txt")) for example in _parse(path, shared)]

@@ -30,14 +30,35 @@ class Reply(Outcome):
 
 
 class Kernel:
-    def __init__(self, notebook, _loopback_only=False):
+    def __init__(self, notebook, **environment):
         self._manager = KernelManager()
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
         self._manager._kernel_spec = KernelSpec(argv=argv, language="python")
-        self._manager.start_kernel(cwd=str(notebook.parent), env={**os.environ, "JPY_SESSION_NAME": str(notebook)})
+        variables = {**os.environ, "JPY_SESSION_NAME": str(notebook), **environment}
+        self._manager.start_kernel(cwd=str(notebook.parent), env=variables)
+        self._connect()
+
+    def _connect(self):
         self._client = self._manager.client()
         self._client.start_channels()
         self._client.wait_for_ready(timeout=CELL_SECONDS)
+
+    def restart(self):
+        self._client.stop_channels()
+        self._manager.restart_kernel(now=not self._manager.is_alive())
+        self._connect()
+
+    def wait_until_dead(self):
+        deadline = time.monotonic() + CELL_SECONDS
+        while self._manager.is_alive():
+            assert time.monotonic() < deadline, "the kernel lives on"
+            time.sleep(0.1)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
 
     def close(self):
         self._client.stop_channels()

@@ -2,7 +2,7 @@
 
 import json
 
-from support.shell import Shell
+from support.shell import Outcome, Shell
 
 MOST_CLICKS = 5
 
@@ -14,20 +14,25 @@ def save_notebook(cells, path):
 
 
 class Page:
-    def __init__(self, folder, texts, tfnb=True, loopback_only=False, kernel=Shell):
+    def __init__(self, folder, texts, tfnb=True, machine="", **shell_options):
+        """`machine` is code that sets stand-ins up in each new kernel, before tfnb is loaded."""
         folder.mkdir(exist_ok=True)
         self.path = folder / "notebook.ipynb"
         self.cells = {f"cell-{number}": text for number, text in enumerate(texts, 1)}
         self.cards, self.errors, self.applied = [], [], []
-        self._start = lambda: kernel(self.path, loopback_only)
-        self._tfnb = tfnb
+        self._start = lambda: Shell(self.path, **shell_options)
+        self._tfnb, self._machine = tfnb, machine
         save_notebook(self.cells, self.path)
         self._connect()
 
     def _connect(self):
+        """The cards that loading tfnb shows."""
         self.shell = self._start()
-        if self._tfnb:
-            assert not self.shell.run("%load_ext tfnb", "load").error
+        if self._machine:
+            assert self.shell.run(self._machine, store_history=False).error == ""
+        loaded = self.shell.run("%load_ext tfnb", "load") if self._tfnb else Outcome()
+        assert loaded.error == ""
+        return loaded.cards
 
     def __enter__(self):
         return self
@@ -46,11 +51,13 @@ class Page:
             cell = pending.pop(0)
             first = resume["line"] if resume and resume["cell"] == cell else 1
             outcome = self.shell.run("\n".join(self.cells[cell].split("\n")[first - 1 :]), cell)
+            if outcome.error == "DeadKernelError":
+                outcome.cards = self._connect()
             self.cards += outcome.cards
             if not outcome.error:
                 continue
             self.errors.append(outcome.error)
-            patches = [patch for card in outcome.cards for patch in card["patches"]]
+            patches = [patch for card in outcome.cards if card["status"] != "warned" for patch in card["patches"]]
             if not (click and patches and len(self.applied) < MOST_CLICKS):
                 return f"{cell}: {outcome.error}"
             patch = patches[0]

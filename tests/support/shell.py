@@ -4,13 +4,16 @@ TensorFlow has been imported but its runtime has not started, so a test may swit
 make virtual devices, join a cluster or "restart the kernel", in a fraction of a second.
 """
 
+import atexit
 import ctypes
 import fcntl
 import multiprocessing
 import os
+import shutil
 import socket
 import struct
 import sys
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +23,10 @@ CELL_SECONDS = 240
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # Before Python 3.13.1 the fork server does not inherit `sys.path`, and skips what it cannot import.
 os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), *filter(None, [os.getenv("PYTHONPATH")])])
+# The journals of the tests' kernels stay out of the developer's own.
+if "TFNB_TEST_STATE" not in os.environ:
+    os.environ["XDG_STATE_HOME"] = os.environ["TFNB_TEST_STATE"] = tempfile.mkdtemp(prefix="tfnb-tests-")
+    atexit.register(shutil.rmtree, os.environ["TFNB_TEST_STATE"], ignore_errors=True)
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(["support.preload"])
 
@@ -37,20 +44,23 @@ class Outcome:
 
 
 class Shell:
-    def __init__(self, notebook, loopback_only=False):
-        self._pipe, theirs = _processes.Pipe()
-        self._process = _processes.Process(target=_serve, args=(theirs, str(notebook), loopback_only))
+    def __init__(self, notebook, loopback_only=False, fresh=False):
+        """A `fresh` shell has not imported TensorFlow."""
+        processes = multiprocessing.get_context("spawn") if fresh else _processes
+        self._pipe, theirs = processes.Pipe()
+        self._process = processes.Process(target=_serve, args=(theirs, str(notebook), loopback_only))
         self._process.start()
         theirs.close()
         if obstacle := self._pipe.recv():
             raise NoNetworkNamespace(obstacle)
 
-    def run(self, code, cell=None):
-        self._pipe.send((code, cell))
+    def run(self, code, cell=None, store_history=True):
+        self._pipe.send((code, cell, store_history))
         assert self._pipe.poll(CELL_SECONDS), f"the cell hangs: {code}"
         try:
             outcome = self._pipe.recv()
-        except EOFError:
+        except (EOFError, ConnectionResetError):
+            self._process.join()
             return Outcome("DeadKernelError")
         assert not outcome.faults, outcome.faults[0]
         return outcome
@@ -104,9 +114,9 @@ def _serve(pipe, notebook, loopback_only):
     shell.showtraceback = show_error
     shell.display_pub.publish = lambda data, *_, **__: outcome.cards.extend([data[CARD]] if CARD in data else [])
     while True:
-        code, cell = pipe.recv()
+        code, cell, store_history = pipe.recv()
         outcome = Outcome()
-        result = shell.run_cell(code, store_history=True, cell_id=cell)
+        result = shell.run_cell(code, store_history=store_history, cell_id=cell)
         if not result.success and not outcome.error:
             outcome.error = repr(result.error_before_exec or result.error_in_exec)
         pipe.send(outcome)

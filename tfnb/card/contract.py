@@ -13,6 +13,7 @@ from tfnb.notebook.magics import split_lines
 MIME_TYPE = "application/vnd.tfnb.finding+json"
 VERSION = 1
 _LONGEST_SENTENCE = 600
+_DISCARDS = "Discards the training of {}, and runs that training again."
 
 
 def as_json(finding: Finding, card_id: str, token: str, cell: str) -> dict[str, Any]:
@@ -27,6 +28,7 @@ def as_json(finding: Finding, card_id: str, token: str, cell: str) -> dict[str, 
         "details": [_cut(detail) for detail in finding.details],
         "cause": finding.cause and {**asdict(finding.cause), "sentence": _cause_sentence(finding.cause)},
         "why": finding.why,
+        "commands": list(finding.commands),
         "patches": [_patch(patch, finding.status == "blocked") for patch in finding.patches],
         "manual": [{"title": p.title, "effect": p.effect, "edits": list(map(_edit, p.edits))} for p in finding.manual],
     }
@@ -84,7 +86,7 @@ def _plan_sentence(plan: Plan, blocked: bool) -> str:
         for cell, label in zip(plan.rerun, plan.labels, strict=True)
     ]
     sentence = f"Runs cell{'s' * (len(labels) > 1)} {_listed(labels)}{'' if blocked else ' again'}."
-    if plan.rebuilt and not (plan.retrained or plan.trained_in_failure or plan.restart):
+    if plan.rebuilt and not (plan.retrained or plan.trained_in_failure or plan.restart or plan.after_crash):
         names, one = _listed([f"`{name}`" for name in plan.rebuilt]), len(plan.rebuilt) == 1
         sentence += f" {names} {'is' if one else 'are'} rebuilt; no finished training is lost."
     return sentence
@@ -94,5 +96,6 @@ def _warnings(plan: Plan) -> list[str]:
     warnings = ["Restarts the kernel: every variable is lost, and made again."] if plan.restart else []
     if retrained := (*plan.retrained, *plan.trained_in_failure):
         names = [f"`{name}`" if name.isidentifier() else name for name in dict.fromkeys(retrained)]
-        warnings.append(f"Discards the training of {_listed(names)}, and runs that training again.")
+        fate = "The crash lost the training of {}; it runs again." if plan.after_crash else _DISCARDS
+        warnings.append(fate.format(_listed(names)))
     return warnings

@@ -10,12 +10,14 @@ from tfnb.card.text import ALLOW_HINT, MANUAL_HINT, sentences
 
 _CARD = "border:1px solid #8886;border-left:4px solid #d9822b;border-radius:4px;padding:8px 12px;margin:6px 0"
 _CODE = "margin:0;padding:0 6px;white-space:pre-wrap;font-family:monospace"
+_COMMAND = f"{_CODE};margin-top:4px;background-color:#8882;user-select:all"
 _TINTS = {"-": "rgba(248,81,73,0.18)", "+": "rgba(46,160,67,0.18)"}
 
 
 def as_html(card: dict[str, Any]) -> str:
     parts = [f'<div><b>{_prose(card["title"])}</b> <small style="float:right">{escape(card["rule"])}</small></div>']
     parts += map(_line, sentences(card))
+    parts += [f'<pre style="{_COMMAND}">{escape(command)}</pre>' for command in card["commands"]]
     parts += map(_patch, (*card["patches"], *card["manual"]))
     if card["status"] == "blocked":
         parts.append(_line(ALLOW_HINT))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-ALLOW_HINT = "The cell has not run. To run it anyway, run `%tfnb allow` and then the cell."
+ALLOW_HINT = "tfnb stopped the cell. To run it anyway, run `%tfnb allow` and then the cell."
 MANUAL_HINT = "tfnb cannot rewrite this code: make the change by hand. After a change to a file, restart the kernel."
 
 
@@ -14,6 +14,7 @@ def sentences(card: dict[str, Any]) -> list[str]:
 
 def as_text(card: dict[str, Any]) -> str:
     lines = [f"{card['title']}  [{card['rule']}]", *sentences(card)]
+    lines += [f"    {line}" for command in card["commands"] for line in command.splitlines()]
     for patch in (*card["patches"], *card["manual"]):
         lines += ["", patch["title"]]
         for edit in patch["edits"]:

@@ -7,10 +7,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import FrameType, TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfnb.notebook.source import Source
 
+#: A failure that is no exception of the person's code: tfnb stopped it, took note of something, or found it dead.
+OWN_FAILURE = r"^(CellBlocked|Remark|KernelDied): "
 _LONGEST_CHAIN = 20
 _LONGEST_MESSAGE = 50_000
 _VARIADIC = 0x04 | 0x08
@@ -40,17 +42,28 @@ class Stop:
         return is_timed and "%time " in text and all(word in text for word in self.words)
 
 
+class LibraryFrame(NamedTuple):
+    module: str
+    function: str
+    file: str
+
+
 @dataclass(frozen=True)
 class Failure:
     #: "Type: message" for the exception, and for each one that led to it.
     messages: tuple[str, ...]
     #: Outermost first, for the exception and then for each one that led to it.
     stacks: tuple[tuple[Stop, ...], ...] = ()
-    #: The modules of all other frames.
-    modules: frozenset[str] = frozenset()
+    #: All other frames, in the same order.
+    library: tuple[LibraryFrame, ...] = ()
+    #: The process ended here, and left no exception.
+    is_crash: bool = False
 
     def says(self, *patterns: str) -> bool:
-        return any(re.search(pattern, message, re.S) for pattern in patterns for message in self.messages)
+        return any(map(self.found, patterns))
+
+    def found(self, pattern: str) -> re.Match[str] | None:
+        return next(filter(None, (re.search(pattern, message, re.S) for message in self.messages)), None)
 
     def shape_named(self, name: str) -> tuple[int | None, ...] | None:
         """The shape in a message's `name.shape=(None, 3)`."""
@@ -58,7 +71,7 @@ class Failure:
         return found and tuple(None if size == "None" else int(size) for size in re.findall(r"\w+", found[1]))
 
     def passed_through(self, *packages: str) -> bool:
-        return any(part in packages for module in self.modules for part in module.split("."))
+        return any(part in packages for frame in self.library for part in frame.module.split("."))
 
     @classmethod
     def of(cls, error: BaseException, is_own: Callable[[FrameType], bool]) -> Failure:
@@ -68,7 +81,10 @@ class Failure:
         return cls(
             tuple(map(_message, chain)),
             tuple(tuple(_stops(walk, is_own)) for walk in walks),
-            frozenset(str(frame.f_globals.get("__name__")) for frame in others),
+            tuple(
+                LibraryFrame(str(frame.f_globals.get("__name__")), frame.f_code.co_name, frame.f_code.co_filename)
+                for frame in others
+            ),
         )
 
 

@@ -16,6 +16,7 @@ from tfnb.finding import Finding
 from tfnb.notebook.cells import Notebook, Run
 from tfnb.notebook.modules import LocalModules
 from tfnb.notebook.source import Site
+from tfnb.runtime.machine import Machine
 from tfnb.runtime.packages import Packages
 
 _INSTALLED = tuple({sysconfig.get_path("stdlib"), sys.prefix, sys.base_prefix})
@@ -28,7 +29,7 @@ def _modules() -> LocalModules:
 
 
 def _setting(shell: InteractiveShell) -> diagnose.Setting:
-    return diagnose.Setting(Packages.installed(), _modules(), shell.user_ns)
+    return diagnose.Setting(Packages.installed(), _modules(), shell.user_ns, Machine.detect())
 
 
 def _failure(shell: InteractiveShell, error: BaseException) -> Failure:

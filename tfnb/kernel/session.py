@@ -31,6 +31,12 @@ class _Card:
     error_id: int | None
 
 
+def _may_concern_tensorflow(run: Run, error: Exception) -> bool:
+    """Spares other notebooks the analysis. A failed import may leave nothing in `sys.modules`."""
+    imported = any(module.startswith(_LIBRARIES) for module in list(sys.modules))
+    return imported or isinstance(error, ImportError) or any(library in run.text for library in _LIBRARIES)
+
+
 class Session:
     def __init__(self, shell: InteractiveShell) -> None:
         #: Tells this kernel's cards from those that a notebook has stored.
@@ -65,7 +71,7 @@ class Session:
             from tfnb.kernel import inquiry
 
             self._history.append(inquiry.with_failed_line(self._shell, run, error))
-            if not isinstance(error, Exception) or not any(library in sys.modules for library in _LIBRARIES):
+            if not isinstance(error, Exception) or not _may_concern_tensorflow(run, error):
                 return None
             notebook = self._notebook(self._history[-1])
             finding = inquiry.explain(self._shell, notebook, error)

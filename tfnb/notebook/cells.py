@@ -48,6 +48,8 @@ class Notebook:
     history: tuple[Run, ...] = ()
     #: A run that is about to start, which the page already shows with its count.
     pending: Run | None = None
+    #: The history is that of a kernel which is gone.
+    kernel_died: bool = False
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Notebook:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from tfnb.finding import Edit, Plan, Resume
@@ -37,16 +38,24 @@ class Planner:
     def _digests_before(self) -> Counter[tuple[str, str, int]]:
         return Counter(map(_identity, in_notebook_order(self.notebook, self.ran, self.modules).steps))
 
-    def plan(self, edits: Sequence[Edit], restart: bool = False) -> Plan:
+    def plan(self, edits: Sequence[Edit], restart: bool = False, run_first: Sequence[str] = ()) -> Plan:
+        """`run_first` names cells that run too, although they never had."""
+        never_run = set(run_first) & set(self.notebook.by_id) - self.ran
+        return replace(self._plan(edits, restart, never_run), run_first=tuple(run_first))
+
+    def _plan(self, edits: Sequence[Edit], restart: bool, never_run: set[str]) -> Plan:
         patched = self.notebook.patched(edits)
-        program = in_notebook_order(patched, self.ran, self.modules)
+        program = in_notebook_order(patched, self.ran | never_run, self.modules)
         unmatched, changed = self._digests_before.copy(), set()
         for step in program.steps:
             unmatched[_identity(step)] -= 1
             if unmatched[_identity(step)] < 0:
                 changed.add(step)
         past = _Past(self.notebook, program, self.focus)
-        edited = {edit.cell for edit in edits} & self.ran
+        edited = {edit.cell for edit in edits} & self.ran | never_run
+        if self.notebook.kernel_died:
+            plan = self._describe(program, past, self._for_new_kernel(patched, edited), restart=False)
+            return replace(plan, after_crash=True)
         # The careful plan also undoes what the failed statement half did, and replays seeded draws.
         # That is worth some cells, but no training.
         closures = [_Closure(program, past, changed, edited, careful) for careful in (True, False)]

@@ -15,6 +15,7 @@ from tfnb.notebook import models
 from tfnb.notebook.program import Program
 from tfnb.notebook.source import Site
 from tfnb.notebook.values import Call, Class, Symbol, Value
+from tfnb.runtime.machine import Machine
 from tfnb.runtime.packages import LEGACY_SWITCH, LEGACY_VALUES, Packages
 
 _LONGEST_QUOTE = 48
@@ -29,8 +30,11 @@ class Context:
         packages: Packages,
         namespace: Mapping[str, Any] | None = None,
         failure: Failure | None = None,
+        machine: Machine | None = None,
     ) -> None:
         self.program, self.packages, self.failure = program, packages, failure
+        #: None where the code is not judged on the machine that runs it.
+        self.machine = machine
         halts = locate(program, failure, namespace or {}) if failure else []
         self.facts = Facts(Live(program, namespace or {}, halts))
         #: The calls and subscripts that the traceback passes through, outermost first.
@@ -56,6 +60,12 @@ class Context:
     @property
     def failing_calls(self) -> list[Call]:
         return [value for value in self.failing if isinstance(value, Call)]
+
+    @property
+    def failed_site(self) -> Site | None:
+        """The innermost of the person's calls that raised, or else the statement."""
+        step = self.program.failed_step
+        return self.failing[-1].site if self.failing else step.site if step else None
 
     @cached_property
     def feeds(self) -> list[models.Feed]:

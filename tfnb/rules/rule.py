@@ -19,25 +19,33 @@ class Fix:
     """`edit` runs only for a problem that is shown, and raises `CannotPatch` if it finds no sound edit."""
 
     title: str
-    edit: Callable[[Editor], None]
+    #: None if the text is right, and cells only have to run.
+    edit: Callable[[Editor], None] | None
     safety: Safety = "safe"
     effect: str = "Nothing else changes."
     restart: bool = False
     #: Less tidy than the fixes before it, so it is shown only if it retrains less than they do.
     only_to_spare_training: bool = False
+    #: Cells that have never run, and must.
+    run_first: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Problem:
-    #: The call or subscript that raises.
-    trigger: Value
+    #: The call or subscript that raises. None for a fault that only a failure shows, wherever it surfaces.
+    trigger: Value | None
     title: str
     details: Sequence[str]
-    cause: Site
+    #: None if no line of the notebook is to blame.
+    cause: Site | None
     #: Best first.
     fixes: Sequence[Fix] = ()
     #: The facts alone prove that the trigger raises. Otherwise the rule's signature has to confirm it.
     certain: bool = False
+    #: It is known to kill the kernel, so a crash at the trigger confirms it.
+    fatal: bool = False
+    #: For the person to copy and run.
+    commands: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The machine: which packages are installed, and in which versions."""
+"""The machine: its accelerator, its packages, TensorFlow's state, and the journal that outlives a kernel."""

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
-import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from tfnb.notebook.names import keras_package
+from tfnb.runtime.installed import Installed
+from tfnb.runtime.machine import read_text
+from tfnb.runtime.tensorflow_state import loaded
 
 LEGACY_SWITCH = "TF_USE_LEGACY_KERAS"
 LEGACY_VALUES = ("1", "true", "True")
@@ -21,15 +25,21 @@ class Packages:
     tf_keras_is: int | None = None
     has_tf_keras: bool = True
     legacy_switch: bool = False
+    backend: str = "tensorflow"
+    on_disk: Installed = field(default_factory=Installed)
 
     @classmethod
     def installed(cls) -> Packages:
-        version = _version("keras")
+        on_disk = Installed.scan()
+        version = _version("keras", on_disk)
+        keras = int(version.partition(".")[0]) if version else 3
         return cls(
-            keras=int(version.partition(".")[0]) if version else 3,
+            keras=keras,
             tf_keras_is=_chosen_generation(),
-            has_tf_keras=_version("tf_keras") is not None,
+            has_tf_keras=_version("tf_keras", on_disk) is not None,
             legacy_switch=os.environ.get(LEGACY_SWITCH) in LEGACY_VALUES,
+            backend=_backend() if keras >= 3 else "tensorflow",
+            on_disk=on_disk,
         )
 
     def generation(self, path: str, notebook_sets_switch: bool = False) -> int | None:
@@ -44,21 +54,25 @@ class Packages:
         return self.tf_keras_is or (2 if self.legacy_switch or notebook_sets_switch else self.keras)
 
 
-def _version(package: str) -> str | None:
-    loaded = getattr(sys.modules.get(package), "__dict__", {}).get("__version__")
-    if isinstance(loaded, str):
-        return loaded
-    from importlib import metadata
+def _version(package: str, on_disk: Installed) -> str | None:
+    imported, found = loaded(package, "__version__"), on_disk.get(package) or on_disk.get(f"{package}-nightly")
+    return imported if isinstance(imported, str) else found.version if found else None
 
+
+def _backend() -> str:
+    """The one that Keras 3 has chosen, or will choose at its import."""
+    if chosen := loaded("keras.src.backend.config", "_BACKEND") or os.environ.get("KERAS_BACKEND"):
+        return str(chosen)
+    folder = os.environ.get("KERAS_HOME") or os.path.expanduser("~/.keras")
     try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
+        return str(json.loads(read_text(Path(folder, "keras.json")))["backend"])
+    except (ValueError, LookupError, TypeError):
+        return "tensorflow"
 
 
 def _chosen_generation() -> int | None:
     """`tf.keras` is a lazy module that decides once; setting the switch afterwards does nothing."""
-    lazy = getattr(sys.modules.get("tensorflow"), "__dict__", {}).get("keras")
+    lazy = loaded("tensorflow", "keras")
     names = object.__getattribute__(lazy, "__dict__") if lazy is not None else {}
     if "Model" not in names:
         return None

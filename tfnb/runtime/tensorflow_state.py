@@ -1,0 +1,44 @@
+"""What an imported TensorFlow has done so far. Its private names are read here, and their absence means "no"."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+CONTEXT_MODULE = "tensorflow.python.eager.context"
+TPU_MODULE = "tensorflow.python.tpu.tpu_strategy_util"
+
+
+def loaded(module: str, name: str) -> Any:
+    """A name of a module that has been imported, or None. No lazy loader runs."""
+    return getattr(sys.modules.get(module), "__dict__", {}).get(name)
+
+
+def _context() -> Any:
+    find = loaded(CONTEXT_MODULE, "context_safe")
+    return find() if find else None
+
+
+def has_started() -> bool:
+    """True from the first op on, and also after `list_logical_devices` or a failed TPU initialization."""
+    return bool(getattr(_context(), "_initialized", False))
+
+
+def is_tpu_initialized() -> bool:
+    systems = loaded(TPU_MODULE, "get_initialized_tpu_systems")
+    return bool(systems and systems())
+
+
+def is_connected_to_cluster() -> bool:
+    return any("/job:localhost" not in device.name for device in getattr(_context(), "_logical_devices", None) or ())
+
+
+def count_devices(kind: str) -> int | None:
+    """None before TensorFlow is imported. Starts no runtime, but a later `CUDA_VISIBLE_DEVICES` has no effect."""
+    config = loaded("tensorflow", "config")
+    return len(config.list_physical_devices(kind)) if hasattr(config, "list_physical_devices") else None
+
+
+def other_framework_holds_tpu() -> bool:
+    """A chip serves one library at a time."""
+    return "tpu" in (loaded("jax._src.xla_bridge", "_backends") or ()) or "torch_xla" in sys.modules
