@@ -40,6 +40,8 @@ export interface Card {
   details: string[];
   cause: { cell: string; sentence: string };
   why: string;
+  /** For the person to copy and run. */
+  commands: string[];
   patches: Patch[];
   /** Changes that no page can make, such as those to a `.py` file. */
   manual: Patch[];
@@ -65,6 +67,7 @@ export function parseCard(value: unknown): Card {
     details: texts(raw.details),
     cause: { cell: text(cause.cell), sentence: text(cause.sentence) },
     why: text(raw.why),
+    commands: texts(raw.commands),
     patches: list(raw.patches).map(parsePatch),
     manual: list(raw.manual).map(parsePatch)
   };

@@ -113,8 +113,10 @@ export class Controller {
       }
       // Refuses while the text is still untouched, if a cell of the plan is missing.
       const rest = stillToRun(this.panel, patch);
-      rewrite(notebook, patch.edits);
-      this.undo.offer(card.id, patch);
+      if (patch.edits.length) {
+        rewrite(notebook, patch.edits);
+        this.undo.offer(card.id, patch);
+      }
       if (!run) {
         shown.say(`Applied. ${rest}`);
         return;

@@ -88,10 +88,10 @@ export class CardRenderer extends Widget implements IRenderMime.IRenderer, Shown
   private readonly actions: Actions = {
     apply: (patch, run) => void this.attempt(() => this.controller?.apply(this, patch, run)),
     runAnyway: () => void this.attempt(() => this.controller?.runAnyway(this)),
-    copy: edit =>
+    copy: (text, what) =>
       void this.attempt(async () => {
-        await copy(edit.after);
-        this.say(`Copied the fixed text of ${edit.label}.`);
+        await copy(text);
+        this.say(`Copied ${what}.`);
       }),
     reveal: cell =>
       void this.attempt(() => {

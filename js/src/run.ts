@@ -66,7 +66,7 @@ async function restart(panel: NotebookPanel, channel: Channel): Promise<void> {
   const oldToken = channel.token;
   await panel.sessionContext.restartKernel();
   // If this fails, the plan still runs: its own cells may be what makes tfnb importable.
-  const load = { code: '%load_ext tfnb', store_history: false, stop_on_error: false };
+  const load = { code: '%load_ext tfnb', silent: true, stop_on_error: false };
   await kernelOf(channel).requestExecute(load).done;
   await channel.open();
   // `restartKernel` swallows its errors.

@@ -1,12 +1,13 @@
 /** A card as elements. It holds no state and does nothing itself. */
 
-import type { Card, DiffRow, Edit, Patch } from './card';
+import type { Card, DiffRow, Patch } from './card';
 import { button, type Child, element, paragraph } from './dom';
 
 export interface Actions {
   apply(patch: Patch, run: boolean): void;
   runAnyway(): void;
-  copy(edit: Edit): void;
+  /** `what` names the text in the confirmation. */
+  copy(text: string, what: string): void;
   reveal(cell: string): void;
 }
 
@@ -26,6 +27,7 @@ export function cardView(card: Card, actions: Actions): HTMLElement {
     cell && sentence
       ? element('p', 'cause', button('link', sentence, () => actions.reveal(cell)))
       : paragraph('cause', sentence),
+    ...card.commands.map(command => commandView(command, actions)),
     ...card.patches.map((patch, index) => patchView(patch, index === 0, actions)),
     ...card.manual.map((patch, index) =>
       section(patch, card.patches.length + index === 0, [paragraph('note', MANUAL)], copyButtons(patch, actions))
@@ -35,21 +37,33 @@ export function cardView(card: Card, actions: Actions): HTMLElement {
         'div',
         'buttons',
         kernelButton('Run anyway', () => actions.runAnyway()),
-        element('span', 'note', 'The cell has not run.')
+        element('span', 'note', 'tfnb stopped the cell.')
       ),
     card.why !== '' && element('details', 'why', element('summary', 'summary', 'Why?'), paragraph('detail', card.why))
   );
 }
 
+function commandView(command: string, actions: Actions): HTMLElement {
+  const copy = button('button', 'Copy command', () => actions.copy(command, 'the command'));
+  return element('div', 'patch', element('div', 'command', command), element('div', 'buttons', copy));
+}
+
+function runLabel({ edits, restart }: Patch): string {
+  if (!edits.length) {
+    return restart ? 'Restart and run' : 'Run';
+  }
+  return restart ? 'Apply, restart and run' : 'Apply and run';
+}
+
 function patchView(patch: Patch, isFirst: boolean, actions: Actions): HTMLElement {
-  const run = kernelButton(patch.restart ? 'Apply, restart and run' : 'Apply and run', () => actions.apply(patch, true));
+  const run = kernelButton(runLabel(patch), () => actions.apply(patch, true));
   run.classList.toggle('tfnb-primary', isFirst);
   const notes = [
     paragraph('plan', patch.plan),
     patch.safety === 'choice' && paragraph('choice', CHOICE),
     ...patch.warnings.map(warning => paragraph('warning', warning))
   ];
-  const applyOnly = kernelButton('Apply only', () => actions.apply(patch, false));
+  const applyOnly = patch.edits.length > 0 && kernelButton('Apply only', () => actions.apply(patch, false));
   return section(patch, isFirst, notes, [run, applyOnly, ...copyButtons(patch, actions)]);
 }
 
@@ -79,7 +93,9 @@ function diffRow({ sign, line, text }: DiffRow): HTMLElement {
 }
 
 function copyButtons({ edits }: Patch, actions: Actions): HTMLElement[] {
-  return edits.map(edit => button('button', edits.length > 1 ? `Copy ${edit.label}` : 'Copy', () => actions.copy(edit)));
+  return edits.map(({ label, after }) =>
+    button('button', edits.length > 1 ? `Copy ${label}` : 'Copy', () => actions.copy(after, `the fixed text of ${label}`))
+  );
 }
 
 function kernelButton(label: string, action: () => void): HTMLElement {

@@ -192,7 +192,7 @@ def test_a_blocked_card_in_a_long_notebook(tab):
     tab.open([SETUP, MODEL, *notes, "%%tfguard\n" + FIT])
     tab.run_all()
     tab.js("panel.content.scrollToItem(102)")
-    tab.expect(tab.card).to_contain_text("The cell has not run")
+    tab.expect(tab.card).to_contain_text("tfnb stopped the cell")
     assert tab.outputs(102)[0]["ename"] == "CellBlocked"
     tab.button("Run anyway").click()
     tab.expect(tab.cell(102)).to_contain_text("ValueError")
