@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -13,12 +14,15 @@ from pathlib import Path
 from typing import Literal
 
 Host = Literal["Colab", "Kaggle", "Cloud TPU VM", "Jupyter"]
+System = Literal["Windows", "Apple silicon", "other"]
 
 #: Where `sys/`, `proc/` and `dev/` are.
 ROOT = Path("/")
 _GOOGLE, _NVIDIA, _DISPLAY_CLASS = "0x1ae0", "0x10de", "0x03"
 _TPU_CHIPS = {"0x0027": "v2/v3", "0x005e": "v4", "0x0062": "v5p", "0x0063": "v5e", "0x006f": "v6e", "0x0076": "7x"}
 _SMI_SECONDS = 3
+#: The memory of a partitioned or integrated GPU reads `[Insufficient Permissions]` or `[N/A]`.
+_SMI_ROW = re.compile(r"(.+), (\d+|\[.*\]|N/A), (\d[\d.]*)\s*")
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,10 @@ class Nvidia:
     gpus: tuple[Gpu, ...] = ()
     #: The driver's version; empty if it is loaded but does not tell, None if there is none.
     driver: str | None = None
+    #: What `nvidia-smi` said, if it failed.
+    complaint: str = ""
+    #: False in a container that sees its host's driver, but was given no device.
+    is_reachable: bool = True
 
 
 @dataclass(frozen=True)
@@ -63,10 +71,21 @@ class Machine:
     host: Host = "Jupyter"
     tpu: Tpu | None = None
     nvidia: Nvidia = Nvidia()
+    system: System = "other"
+
+    @property
+    def has_gpu(self) -> bool:
+        return bool(self.nvidia.gpus) or self.system == "Apple silicon"
 
     @classmethod
     def detect(cls) -> Machine:
-        return cls(_host(), find_tpu(), _nvidia(ROOT))
+        return cls(_host(), find_tpu(), _nvidia(ROOT), _system())
+
+
+def _system() -> System:
+    if sys.platform == "win32":
+        return "Windows"
+    return "Apple silicon" if sys.platform == "darwin" and platform.machine() == "arm64" else "other"
 
 
 def _host() -> Host:
@@ -111,29 +130,36 @@ def _tpu_chips() -> list[str]:
 
 @cache
 def _nvidia(root: Path) -> Nvidia:
-    if found := _ask_nvidia_smi():
-        return found
+    asked = _ask_nvidia_smi()
+    if asked.gpus:
+        return asked
     driver = root / "proc/driver/nvidia"
     version = re.search(r"\b\d{3}\.\d+(\.\d+)?", read_text(driver / "version"))
     models = (re.search(r"Model:\s*(.+)", read_text(path)) for path in sorted(driver.glob("gpus/*/information")))
     nodes = list(root.glob("dev/nvidia[0-9]*"))
-    if names := [model[1] for model in models if model] or ["NVIDIA GPU"] * len(nodes):
-        return Nvidia(tuple(map(Gpu, names)), version[0] if version else "")
+    names = [model[1].strip() for model in models if model]
+    if nodes and len(nodes) != len(names):
+        # A container's `/proc` lists all of the host's GPUs, and its `/dev` only its own.
+        names = [names[0] if len(set(names)) == 1 else "NVIDIA GPU"] * len(nodes)
+    if names:
+        return Nvidia(tuple(map(Gpu, names)), version[0] if version else "", asked.complaint, bool(nodes))
     cards = (folder for vendor, folder in _pci_devices(root) if vendor == _NVIDIA)
     return Nvidia(tuple(Gpu("NVIDIA GPU") for card in cards if read_text(card / "class").startswith(_DISPLAY_CLASS)))
 
 
-def _ask_nvidia_smi() -> Nvidia | None:
+def _ask_nvidia_smi() -> Nvidia:
     """The only source of a GPU's memory that starts no CUDA in this process."""
     program = shutil.which("nvidia-smi") or shutil.which("/usr/lib/wsl/lib/nvidia-smi")
     if program is None:
-        return None
+        return Nvidia()
     query = [program, "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader,nounits"]
     try:
-        answer = subprocess.run(query, capture_output=True, check=True, timeout=_SMI_SECONDS)
+        answer = subprocess.run(query, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SMI_SECONDS)
     except (OSError, subprocess.SubprocessError):
-        return None
-    lines = answer.stdout.decode(errors="replace").splitlines()
-    rows = [[field.strip() for field in line.split(",")] for line in lines if "," in line]
-    gpus = tuple(Gpu(name, int(size[0]) if (size := re.match(r"\d+", memory)) else None) for name, memory, *_ in rows)
-    return Nvidia(gpus, "".join(rows[0][2:3])) if rows else None
+        return Nvidia()
+    lines = (answer.stdout + answer.stderr).decode(errors="replace").strip().splitlines()
+    # Warnings stand among the rows, and one broken GPU fails the program although the others are listed.
+    rows = list(filter(None, map(_SMI_ROW.fullmatch, lines)))
+    if not rows:
+        return Nvidia(complaint=lines[0] if lines and answer.returncode else "")
+    return Nvidia(tuple(Gpu(row[1], int(row[2]) if row[2].isdecimal() else None) for row in rows), rows[0][3])

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfnb.notebook.names import keras_package
-from tfnb.runtime.installed import Installed
+from tfnb.runtime.installed import Distribution, Installed
 from tfnb.runtime.machine import read_text
 from tfnb.runtime.tensorflow_state import loaded
 
@@ -31,12 +32,11 @@ class Packages:
     @classmethod
     def installed(cls) -> Packages:
         on_disk = Installed.scan()
-        version = _version("keras", on_disk)
-        keras = int(version.partition(".")[0]) if version else 3
+        keras = next(iter(release(version_of("keras", on_disk) or "")), 3)
         return cls(
             keras=keras,
             tf_keras_is=_chosen_generation(),
-            has_tf_keras=_version("tf_keras", on_disk) is not None,
+            has_tf_keras=version_of("tf_keras", on_disk) is not None,
             legacy_switch=os.environ.get(LEGACY_SWITCH) in LEGACY_VALUES,
             backend=_backend() if keras >= 3 else "tensorflow",
             on_disk=on_disk,
@@ -54,9 +54,25 @@ class Packages:
         return self.tf_keras_is or (2 if self.legacy_switch or notebook_sets_switch else self.keras)
 
 
-def _version(package: str, on_disk: Installed) -> str | None:
-    imported, found = loaded(package, "__version__"), on_disk.get(package) or on_disk.get(f"{package}-nightly")
-    return imported if isinstance(imported, str) else found.version if found else None
+def imported_version(module: str) -> str | None:
+    version = loaded(module, "__version__")
+    return version if isinstance(version, str) else None
+
+
+def distribution_of(module: str, on_disk: Installed) -> Distribution | None:
+    return on_disk.tensorflow if module == "tensorflow" else on_disk.get(module) or on_disk.get(f"{module}-nightly")
+
+
+def version_of(module: str, on_disk: Installed) -> str | None:
+    """The one that the kernel has, or will get at the import."""
+    found = distribution_of(module, on_disk)
+    return imported_version(module) or (found.version if found else None)
+
+
+def release(version: str) -> tuple[int, ...]:
+    """The leading numbers. A module and its distribution spell the rest differently: `-rc0`, `rc0`, `.post1`."""
+    numbers = re.match(r"\d+(\.\d+)*", version)
+    return tuple(map(int, numbers[0].split("."))) if numbers else ()
 
 
 def _backend() -> str:
@@ -65,7 +81,7 @@ def _backend() -> str:
         return str(chosen)
     folder = os.environ.get("KERAS_HOME") or os.path.expanduser("~/.keras")
     try:
-        return str(json.loads(read_text(Path(folder, "keras.json")))["backend"])
+        return str(json.loads(read_text(Path(folder, "keras.json")))["backend"] or "tensorflow")
     except (ValueError, LookupError, TypeError):
         return "tensorflow"
 
