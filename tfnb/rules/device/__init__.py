@@ -1,0 +1,1 @@
+"""Faults of a device: its memory, its libraries and its configuration."""

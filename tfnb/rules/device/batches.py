@@ -1,0 +1,175 @@
+"""Where the size of a batch is set, and how to lower it without losing examples."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tfnb.evidence.datasets import stages
+from tfnb.notebook.editor import Editor
+from tfnb.notebook.models import Feed
+from tfnb.notebook.rewrite import CannotPatch
+from tfnb.notebook.routes import Usage, is_display
+from tfnb.notebook.source import Site
+from tfnb.notebook.values import Argument, Call, Class, Derived, Items, Value
+from tfnb.rules.context import Context
+
+_KERAS_DEFAULT = 32
+#: For each method that makes batches, the position of `batch_size`.
+_CUTTERS = {"fit": 2, "evaluate": 2, "predict": 1}
+_GROUPERS = {"batch": 0, "padded_batch": 0, "ragged_batch": 0, "rebatch": 0, "flow": 2}
+_PASSING = frozenset("map shuffle prefetch cache take skip repeat filter with_options".split())
+_FIXED_BATCH = ("batch_size", "batch_shape", "batch_input_shape")
+
+
+class Batching(NamedTuple):
+    call: Call
+    #: None if the call leaves the size to Keras.
+    argument: Argument | None
+    size: int
+
+    @property
+    def site(self) -> Site:
+        return self.argument.site if self.argument else self.call.site
+
+
+def batching_of(context: Context, feed: Feed) -> Batching | None:
+    given = feed.x.value
+    if context.facts.array(given) is None and not given.members():
+        found = batching_in(context, given)
+        if found or context.facts.dataset(given) or feed.y is None:
+            return found
+    elif isinstance(given, Call) and isinstance(given.callee, Class):
+        return batching_in(context, given)
+    if feed.call.method not in _CUTTERS:
+        return None
+    own = feed.call.argument("validation_batch_size") if feed.is_validation else None
+    return _sized(context, feed.call, own or feed.call.argument("batch_size", _CUTTERS[feed.call.method]))
+
+
+def batching_in(context: Context, data: Value) -> Batching | None:
+    """The call that makes the batches of a pipeline, a loader or the person's own class of batches."""
+    for call in stages(data):
+        method = call.method or ""
+        if method in _GROUPERS or method.startswith("flow_from_"):
+            return _sized(context, call, call.argument("batch_size", _GROUPERS.get(method)))
+        if call.name.startswith("keras.") and "dataset_from_" in call.name:
+            return _sized(context, call, call.argument("batch_size"))
+        if method == "experimental_distribute_dataset" and call.arguments:
+            return batching_in(context, call.arguments[0].value)
+        if method not in _PASSING:
+            named = call.argument("batch_size")
+            return _sized(context, call, named) if named and call.method is None else None
+    return None
+
+
+def batching_of_loop(context: Context, call: Call) -> Batching | None:
+    """For a call in a training loop: what makes the batches that the loop hands it."""
+    for value in (earlier for argument in call.arguments for earlier in argument.value.ancestry()):
+        if isinstance(value, Derived) and value.operator == "element":
+            data = value.inputs[0]
+            while isinstance(data, Call) and data.short_name in ("enumerate", "tqdm", "iter") and data.arguments:
+                data = data.arguments[0].value
+            if found := batching_in(context, data):
+                return found
+    return None
+
+
+def _sized(context: Context, call: Call, argument: Argument | None) -> Batching | None:
+    size = context.facts.number(argument.value) if argument else _KERAS_DEFAULT if call.complete else None
+    return Batching(call, argument, size) if size else None
+
+
+def shrink(context: Context, batching: Batching, factor: int, trains: bool, editor: Editor) -> None:
+    """Divides the size by `factor`, and multiplies what counts batches, so that the same examples are read."""
+    call, argument, size = batching
+    if argument is None:
+        editor.add_argument(call.site, f"batch_size={size // factor}")
+        shared = None
+    else:
+        usage = Usage.of(call, argument)
+        site = editor.place_for(usage, [usage], lambda user: _follows_size(user, argument.value, trains))
+        shared = argument.value if site == argument.value.site else None
+        if shared is None and _is_part_of_shape(context, argument.value):
+            raise CannotPatch
+        _divide(site, factor, editor)
+    for feed in context.feeds:
+        other = batching_of(context, feed)
+        if other is None or not (other.site == batching.site or (other.argument and other.argument.value is shared)):
+            continue
+        if _has_fixed_batch(feed.model.value):
+            raise CannotPatch("The model is built for this batch size: change it there too.")
+        for count in _counts(feed, other):
+            if _adapts(count.value, other.call, shared):
+                continue
+            passed_on = argument and shared is None and site != argument.site
+            if size % factor or count.spread or passed_on:
+                raise CannotPatch
+            _multiply(count.site, factor, editor)
+
+
+def _follows_size(user: Value, size: Value, trains: bool) -> bool:
+    """Whether this other user of a constant means the batch by it too. A learning rate, say, does not."""
+    if isinstance(user, Derived) and user.operator in ("Div", "FloorDiv"):
+        return user.inputs[1] is size
+    if isinstance(user, Call) and trains:
+        position = _GROUPERS.get(user.short_name, _CUTTERS.get(user.short_name))
+        named = (argument.value for argument in user.arguments if (argument.name or "").endswith("batch_size"))
+        if size in named or user.value("batch_size", position) is size:
+            return True
+    return is_display(user)
+
+
+def _is_part_of_shape(context: Context, size: Value) -> bool:
+    return any(isinstance(value, Items) and value.items[:1] == [size] for value in context.program.values)
+
+
+def _has_fixed_batch(model: Value) -> bool:
+    layers = (value for value in model.ancestry() if isinstance(value, Call) and value.stateful and value.name)
+    return any(layer.option(name) is not None for layer in layers for name in _FIXED_BATCH if layer.argument(name))
+
+
+def _counts(feed: Feed, batching: Batching) -> Iterator[Argument]:
+    """The arguments that count this feed's batches."""
+    names = ("validation_steps",) if feed.is_validation else ("steps_per_epoch", "steps")
+    found = [feed.call.argument(name) for name in names]
+    later = [call for call in stages(feed.x.value) if call.clock > batching.call.clock]
+    found += [call.argument("count", 0) for call in later if call.method in ("take", "skip")]
+    return (count for count in found if count and count.value.constant not in (None, -1))
+
+
+def _adapts(count: Value, maker: Call, shared: Value | None) -> bool:
+    """Whether the count is computed from the size that changes, or from the number of batches."""
+    sources = list(count.ancestry())
+    measures = (
+        value
+        for value in sources
+        if (isinstance(value, Call) and value.short_name in ("len", "cardinality"))
+        or (isinstance(value, Derived) and value.detail == "batch_size")
+    )
+    divides = any(isinstance(value, Derived) and value.inputs[1:] == (shared,) for value in sources)
+    return divides or any(maker in measure.ancestry() for measure in measures)
+
+
+def _divide(site: Site, factor: int, editor: Editor) -> None:
+    node = site.node
+    if _integer(node):
+        editor.replace(site, str(node.value // factor))
+        return
+    operands = (node.left, node.right) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult) else ()
+    if whole := next((part for part in operands if _integer(part) and _integer(part) % factor == 0), None):
+        _divide(site.at(whole), factor, editor)
+    else:
+        editor.append(site, f" // {factor}")
+
+
+def _multiply(site: Site, factor: int, editor: Editor) -> None:
+    if _integer(site.node):
+        editor.replace(site, str(site.node.value * factor))
+    else:
+        editor.append(site, f" * {factor}")
+
+
+def _integer(node: ast.AST) -> int:
+    return node.value if isinstance(node, ast.Constant) and type(node.value) is int else 0

@@ -1,0 +1,210 @@
+"""The GPU, the TPU or the machine has no memory left for a tensor.
+
+A device holds the weights, their gradients and the optimizer's state, which do not depend on the
+batch, and each layer's output for one batch, which does. A smaller batch helps only with the
+second. It does nothing for a layer that is too large, or for a whole array that is copied at once.
+
+## Before
+
+    model.fit(x, y, batch_size=512)
+
+## After
+
+    model.fit(x, y, batch_size=256)
+
+## The patch
+
+It is offered only if the tensor that failed has the batch as an axis or, where the error names no
+tensor, if the weights are too small to be the cause. It halves the size where that is set, and goes
+on halving while the request exceeds half of the device's memory. Numbers of steps, `take` and
+`skip` grow to match, so the same examples are read. The learning rate stays.
+
+The errors of a GPU and of a TPU are tested on their texts, not on a device.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from math import prod
+
+from tfnb.notebook.models import Feed, is_model
+from tfnb.notebook.values import Value
+from tfnb.rules.context import Context
+from tfnb.rules.device.allocations import Request, Weight, amount, layer_with, read_request, weights_of
+from tfnb.rules.device.batches import Batching, batching_of, batching_of_loop, shrink
+from tfnb.rules.device.failing import failing_feeds, failing_models
+from tfnb.rules.rule import Fix, Problem, rule
+
+_ERRORS = (
+    r"OOM when allocating tensor|Dst tensor is not initialized",
+    r"ResourceExhaustedError: .*(failed to allocate memory|Out of memory|Attempting to (allocate|reserve))",
+    r"Out of memory while trying to allocate|Ran out of memory in memory space hbm",
+)
+#: A lone op, as when a weight is drawn or the outputs of `predict` are joined: no step of a model.
+_OUTSIDE_STEP = r"\[Op:(?!__inference)"
+_DRAWS_WEIGHT = r"\[Op:\w*(Random|Truncated)"
+_IN_OPTIMIZER = r"node (\w+/)*(Adam\w*|adam\w*|RMSprop|rmsprop|SGD|Nadam|Adagrad)/(?!gradients)"
+#: A weight, its gradient, and Adam's two moments.
+_COPIES_IN_TRAINING = 4
+#: A request below this shows that something else has filled the memory.
+_LEAST_TENSOR, _LEAST_PROGRAM = 2**20, 2**26
+#: Taken where the device's memory is not known.
+_AMPLE_MEMORY = 2**37
+_SHRINK_LAYER = (
+    "A smaller batch does not help. Give it fewer units or a smaller input; "
+    "after convolutions, `GlobalAveragePooling2D` in place of `Flatten` does that."
+)
+_HELD_ELSEWHERE = "Earlier models in this kernel, and other kernels, hold memory until they are restarted."
+
+
+@rule("out-of-memory", *_ERRORS)
+def check(context: Context) -> Iterator[Problem]:
+    if context.failure is None or not context.says(*_ERRORS):
+        return
+    request = read_request(context, context.failure)
+    feeds, owners = failing_feeds(context), failing_models(context)
+    weights = [weight for owner in owners for weight in weights_of(context, owner)]
+    trains = not feeds or feeds[0].call.method not in ("predict", "evaluate", "predict_on_batch")
+    yield (
+        _whole_array(context, request, feeds)
+        or _large_layer(context, request, owners, weights, trains)
+        or _large_batch(context, request, feeds, weights, trains)
+        or _no_single_cause(context, request, weights)
+    )
+
+
+def _asked(request: Request) -> str:
+    of_device = f"; the device has {amount(request.capacity)}" if request.capacity else ""
+    if request.shape:
+        return f"A tensor of shape {request.shape} needs {amount(request.size)}{of_device}."
+    return f"The step needs {amount(request.size)}{of_device}." if request.size else "The error names no size."
+
+
+def _whole_array(context: Context, request: Request, feeds: list[Feed]) -> Problem | None:
+    is_copy = context.says(r"_EagerConst.*Dst tensor is not initialized")
+    given = [feed.x for feed in feeds] or [a for call in context.failing_calls[-1:] for a in call.arguments]
+    parts = [(part, argument) for argument in given for part in argument.value.members() or [argument.value]]
+    arrays = [(array.shape, part, argument) for part, argument in parts if (array := context.facts.array(part))]
+    arrays.sort(key=lambda entry: -prod(size or 1 for size in entry[0]))
+    if not is_copy and not (arrays and request.shape and arrays[0][0][:1] == request.shape[:1]):
+        return None
+    batching = batching_of(context, feeds[0]) if feeds else None
+    if not is_copy and (not feeds or (batching and batching.size >= request.shape[0])):
+        return None
+    if not is_copy and batching_of_loop(context, feeds[0].call):
+        return None
+    name = context.named(arrays[0][1], context.quote(arrays[0][2].site)) if arrays else "An array"
+    what = f"{name}, of shape {arrays[0][0]}," if arrays else name
+    cause = arrays[0][2].site if arrays else context.failed_site
+    if is_copy:
+        cure = 'Make a dataset of it under `with tf.device("CPU"):`, so that one batch at a time goes to the device.'
+        details = [f"{what} is copied to the device whole, so a smaller batch does not help.", cure, _HELD_ELSEWHERE]
+        return Problem(None, "A whole array does not fit in the device's memory", details, cause)
+    if batching is None:
+        details = [f"{what} goes through the model as one batch. `predict` and `fit` take it in small ones."]
+    else:
+        details = [f"It holds all rows of {name}, so a smaller batch does not help. Pass a part of them at a time."]
+    return Problem(None, "All the data at once does not fit in memory", [_asked(request), *details], cause)
+
+
+def _large_layer(
+    context: Context, request: Request, owners: list[Value], weights: list[Weight], trains: bool
+) -> Problem | None:
+    total = sum(weight.size for weight in weights)
+    held = total * (_COPIES_IN_TRAINING if trains else 1)
+    # A gradient may be the transpose of its weight.
+    named = next((weight for weight in weights if request.shape in (weight.shape, weight.shape[::-1])), None)
+    if request.size < _LEAST_TENSOR:
+        named = None
+    fills_device = bool(request.capacity) and held > request.capacity * 3 // 4
+    if named is None and weights and (fills_device or context.says(_IN_OPTIMIZER)):
+        named = max(weights, key=lambda weight: weight.size)
+    building = [call for call in context.failing_calls if call.stateful or call.method in ("add", "build")]
+    is_built_now = context.says(_DRAWS_WEIGHT) or any(not is_model(call.callee) for call in building)
+    shape = named.shape if named else request.shape
+    made = next(filter(None, (layer_with(context, owner, shape) for owner in (*building[-1:], *owners))), None)
+    if named is None and not (made and is_built_now and request.size >= _LEAST_TENSOR):
+        return None
+    layer = context.quote(made.site) if made else f"The layer `{named and named.layer}`"
+    details = [f"{layer} has a weight of shape {shape}: {amount(named.size if named else request.size)}."]
+    if named:
+        copies = f", and training takes up to {_COPIES_IN_TRAINING} times that" if trains else ""
+        details.append(f"All weights come to {amount(total)}{copies}.")
+    if held + request.size < request.capacity // 4:
+        return Problem(
+            None, "The device's memory is taken", [*details, _HELD_ELSEWHERE], None, commands=["!nvidia-smi"]
+        )
+    cause = made.site if made else context.failed_site
+    return Problem(None, "A layer is too large for the memory", [*details, _SHRINK_LAYER], cause)
+
+
+def _large_batch(
+    context: Context, request: Request, feeds: list[Feed], weights: list[Weight], trains: bool
+) -> Problem | None:
+    looped = (batching_of_loop(context, call) for call in reversed(context.failing_calls))
+    found = [batching for batching in (*(batching_of(context, feed) for feed in feeds), *looped) if batching]
+    if request.shape:
+        found.sort(key=lambda batching: batching.size != request.shape[0])
+    if not found or context.says(_DRAWS_WEIGHT):
+        return None
+    batching = found[0]
+    is_keras_loop = any(feed.call.method in ("fit", "evaluate", "predict") for feed in feeds)
+    if is_keras_loop and context.says(_OUTSIDE_STEP) and request.shape[:1] != (batching.size,):
+        return None
+    examples = _examples_in(context, request, batching, feeds, weights)
+    if examples < 2:
+        return None
+    memory, factor = request.capacity or _AMPLE_MEMORY, 2
+    if request.size // examples > memory:
+        details = [_asked(request), "Even one example is too much: make the inputs or the layers smaller."]
+        return Problem(None, "One example is too large for the memory", details, context.failed_site)
+    # The amount of a TPU's error is all that the step needs; any other is one request among many.
+    room = memory if context.says(r"Used \S+ of \S+ hbm") else memory // 2
+    while request.size // factor > room and factor * 2 <= examples:
+        factor *= 2
+    smaller = batching.size // factor
+    changes = "Training takes more and noisier steps, at the same learning rate." if trains else "It takes more steps."
+    fix = Fix(
+        f"Use batches of {smaller}",
+        partial(shrink, context, batching, factor, trains),
+        "changes-results",
+        f"{changes} If it still does not fit, halve the batch again.",
+    )
+    details = [_asked(request), f"A batch holds {batching.size} examples."]
+    return Problem(None, "The batch is too large for the memory", details, batching.site, [fix])
+
+
+def _examples_in(
+    context: Context, request: Request, batching: Batching, feeds: list[Feed], weights: list[Weight]
+) -> int:
+    """The number of examples that the request is for; 0 if nothing shows that it grows with the batch."""
+    size, total = batching.size, sum(weight.size for weight in weights)
+    rows = array.shape[0] if feeds and (array := context.facts.array(feeds[0].x.value)) and array.rank else None
+    if rows and rows <= size // 2:
+        return 0
+    if not request.shape:
+        if request.size:
+            return size if weights and request.size > max(_LEAST_PROGRAM, 2 * _COPIES_IN_TRAINING * total) else 0
+        return size if weights and total * _COPIES_IN_TRAINING < request.capacity // 4 else 0
+    first = request.shape[0]
+    if request.size < _LEAST_TENSOR:
+        return 0
+    if first == min(size, rows or size):
+        return first
+    if size % first == 0 and any(call.name.endswith("Strategy") for call in context.program.calls):
+        return first
+    # Sequences are folded into the batch axis, or put before it. The weights are known, and it is none of them.
+    return size if weights and (first % size == 0 or request.shape[1:2] == (size,)) else 0
+
+
+def _no_single_cause(context: Context, request: Request, weights: list[Weight]) -> Problem:
+    details = [_asked(request)]
+    if weights:
+        largest = max(weights, key=lambda weight: weight.size)
+        total = amount(sum(weight.size for weight in weights))
+        details.append(f"The weights come to {total}; the largest, {largest.shape}, is in `{largest.layer}`.")
+    has_gpu = context.machine is not None and bool(context.machine.nvidia.gpus)
+    if request.size <= (request.capacity or _AMPLE_MEMORY):
+        details.append(_HELD_ELSEWHERE)
+    return Problem(None, "The memory is full", details, context.failed_site, commands=["!nvidia-smi"] * has_gpu)
