@@ -1,0 +1,104 @@
+"""TensorFlow, or a package that goes with it, is not installed.
+
+The kernel's Python does not have the package. A plain `pip install` often makes it worse: the
+newest `tf-keras` or `tensorflow-text` drags the newest TensorFlow in, and over a special build
+such as `tensorflow-cpu`. `%pip` installs for this kernel, while `!pip` may serve another Python.
+
+## Before
+
+    import tensorflow_hub as hub    # No module named 'tf_keras'
+
+## After
+
+    %pip install "tf-keras==2.20.*"
+
+## The patch
+
+There is none, as tfnb installs nothing. The card holds the command that fits:
+
+| Where | The command |
+|---|---|
+| `tf_keras`, `tensorflow_text` | has TensorFlow's minor version |
+| Another package that needs TensorFlow | pins the installed one, or has `--no-deps` beside a special build |
+| An NVIDIA GPU on Linux, off Colab and Kaggle | takes `tensorflow[and-cuda]` |
+| A TPU chip | takes `tensorflow-tpu` with libtpu pinned, which is untested on a chip |
+| The package is registered, but its files are gone | installs the same version again |
+| A package that was given up, such as `tensorflow_addons` | is left out if it cannot work with this TensorFlow |
+
+A missing submodule, or a package that TensorFlow has nothing to do with, gets no card.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+
+from tfnb.evidence.failure import Failure
+from tfnb.notebook.names import under
+from tfnb.rules.context import Context
+from tfnb.rules.install import symptoms
+from tfnb.rules.install.commands import RESTART, RUN_AGAIN, Advice, install, pip
+from tfnb.rules.install.family import FAMILY, module_of, provider
+from tfnb.rules.install.requirements import family_needs, spelled
+from tfnb.rules.rule import Problem, rule
+from tfnb.runtime.packages import LEGACY_SWITCH
+
+_NO_TENSORBOARD = r"^TBNotInstalledError: "
+
+
+@rule("package-missing", symptoms.NO_MODULE, symptoms.NO_KERAS, symptoms.RECURSION, _NO_TENSORBOARD)
+def check(context: Context) -> Iterator[Problem]:
+    failure, on_disk = context.failure, context.packages.on_disk
+    module = failure and _missing_module(context, failure)
+    if not failure or not module:
+        return
+    registered = provider(on_disk, module)
+    if module not in FAMILY:
+        advice = _dependency(context, failure, module)
+    elif registered:
+        note = f"pip lists {registered}, but its files are gone. Uninstalling a package that shares them does that."
+        advice = Advice([note], [pip("--force-reinstall", "--no-deps", f"{registered.name}=={registered.version}")])
+    else:
+        advice = install(module, on_disk, context.machine)
+    if advice is None:
+        return
+    details = [*_who_needs(context, failure, module), *advice.notes]
+    if context.machine and context.machine.host == "Jupyter" and module == "tensorflow":
+        details.insert(0, f"This kernel runs `{sys.executable}`. If TensorFlow is in another Python, change kernels.")
+    if advice.commands:
+        # TensorFlow and Keras look for their companions once, and do not survive half an import.
+        is_half_done = symptoms.being_imported(failure) or not failure.says(rf"No module named '{module}'")
+        details.append(RESTART if is_half_done or failure.says(symptoms.NO_KERAS) else RUN_AGAIN)
+    yield Problem(None, f"`{module}` is not installed", details, None, commands=advice.commands)
+
+
+def _missing_module(context: Context, failure: Failure) -> str | None:
+    found, on_disk = symptoms.absent(failure), context.packages.on_disk
+    if found and failure.says(symptoms.NO_MODULE) and (not found.module or found.path == "google.protobuf"):
+        return "google.protobuf" if found.path == "google" else found.path
+    if failure.says(_NO_TENSORBOARD):
+        wanted = "tensorboard"
+    elif symptoms.tf_keras_fails_to_load(failure) and on_disk.tensorflow:
+        wanted = "tf_keras" if context.packages.legacy_switch else "keras"
+    else:
+        return None
+    # These messages also stand for a package that is there, and broken or shadowed.
+    is_there = provider(on_disk, wanted) or context.program.modules.find("tensorflow")
+    return None if is_there else wanted
+
+
+def _dependency(context: Context, failure: Failure, module: str) -> Advice | None:
+    """A package that a member of the family declares, and was importing."""
+    for need in family_needs(context.packages.on_disk):
+        if need.module == module and not need.found and symptoms.breaks_import_of(failure, module_of(need.of.name)):
+            return Advice([f"{need}."], [pip(need.name + spelled(need.versions))])
+    return None
+
+
+def _who_needs(context: Context, failure: Failure, module: str) -> list[str]:
+    if module == "tf_keras" and context.packages.legacy_switch and symptoms.tf_keras_fails_to_load(failure):
+        return [f"`{LEGACY_SWITCH}` is set, so `tf.keras` is taken from this package, which is Keras 2."]
+    users = [name.partition(".")[0] for name in symptoms.being_imported(failure) if not under(name, module)]
+    if not users or module not in FAMILY:
+        return []
+    return [f"`{users[-1]}` imports it{', as it works with Keras 2 only' * (module == 'tf_keras')}."]
