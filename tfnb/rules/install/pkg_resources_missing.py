@@ -1,0 +1,48 @@
+"""`tensorflow_hub` imports `pkg_resources`, which is gone from setuptools.
+
+`pkg_resources` is no package of its own: it came with setuptools, whose new releases have dropped
+it, and an environment of Python 3.12 or later starts with no setuptools at all. TensorFlow Hub and
+older releases of TensorBoard still import it. `pip install pkg_resources` finds nothing, and
+upgrading setuptools is what causes the fault.
+
+## Before
+
+    import tensorflow_hub as hub    # No module named 'pkg_resources'
+
+## After
+
+    %pip install "setuptools<81"
+
+## The patch
+
+There is none, as tfnb installs nothing. The card holds the command. The kernel needs no restart.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfnb.rules.context import Context
+from tfnb.rules.install import symptoms
+from tfnb.rules.install.commands import RUN_AGAIN, WITH_PKG_RESOURCES, lacks_pkg_resources, pip
+from tfnb.rules.install.family import FAMILY
+from tfnb.rules.rule import Problem, rule
+
+
+@rule("pkg-resources-missing", r"No module named 'pkg_resources'")
+def check(context: Context) -> Iterator[Problem]:
+    failure, on_disk = context.failure, context.packages.on_disk
+    if failure is None or symptoms.absent(failure) != symptoms.Absent("", "pkg_resources"):
+        return
+    users = [package for frame in failure.library if (package := frame.module.partition(".")[0]) in FAMILY]
+    if not users:
+        return
+    setuptools, command = on_disk.get("setuptools"), pip(WITH_PKG_RESOURCES)
+    if not lacks_pkg_resources(on_disk):
+        state, command = f"It is missing from the files of {setuptools}.", pip("--force-reinstall", WITH_PKG_RESOURCES)
+    elif setuptools:
+        state = f"It was a part of setuptools, and {setuptools} no longer has it."
+    else:
+        state = "It is a part of the older releases of setuptools."
+    title = f"`{users[-1]}` needs `pkg_resources`, which is missing"
+    yield Problem(None, title, [state, RUN_AGAIN], None, commands=[command])
