@@ -16,7 +16,7 @@ TPU_BUILD = "tensorflow-tpu==2.20.0 libtpu==0.0.21.1"
 _WATCHED = ("tensorflow", "keras", "tf_keras", "tensorflow_hub", "tensorflow_text", "numpy")
 _LAST_WITH_WINDOWS_GPU, _FIRST_WITH_CUDA_EXTRA, _LAST_WITH_METAL = (2, 10), (2, 14), (2, 19)
 #: The oldest Linux driver for each major version of CUDA.
-_OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
+OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def _tpu(machine: Machine, on_disk: Installed) -> Iterator[Disagreement]:
         sentence = (
             f"This machine has a TPU, but {fault}. The TPU build below is known to import, but is untested on a chip."
         )
-        yield Disagreement(sentence, _swap(build, TPU_BUILD), "no TPU build of TensorFlow")
+        yield Disagreement(sentence, swap_build(build, TPU_BUILD), "no TPU build of TensorFlow")
 
 
 def _hidden_gpu(machine: Machine, on_disk: Installed, is_confirmed: bool) -> Disagreement | None:
@@ -86,7 +86,7 @@ def _sure_reason(machine: Machine, on_disk: Installed) -> tuple[str, str] | None
         return "no NVIDIA driver is loaded, or this container cannot see it.", "!nvidia-smi"
     if on_disk.cuda is None and _is_on_disk(build):
         # The only wheels with CUDA are for x86-64.
-        command = _swap(build, _with_cuda(build)) if platform.machine() == "x86_64" and "-cpu" in build.name else ""
+        command = swap_build(build, with_cuda(build)) if platform.machine() == "x86_64" and "-cpu" in build.name else ""
         return f"{build} is built without CUDA.", command
     return None
 
@@ -102,13 +102,13 @@ def _likely_reason(machine: Machine, on_disk: Installed) -> tuple[str, str]:
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) and _names_no_gpu(visible, nvidia):
         return f'CUDA_VISIBLE_DEVICES is "{visible}", and this machine has no such GPU.', "!nvidia-smi -L"
     toolkit, driver = release(cuda.toolkit if cuda else ""), release(nvidia.driver or "")
-    if toolkit and driver and driver[0] < (oldest := _OLDEST_DRIVER.get(toolkit[0], 0)):
+    if toolkit and driver and driver[0] < (oldest := OLDEST_DRIVER.get(toolkit[0], 0)):
         return f"CUDA {toolkit[0]} needs driver {oldest} or newer, and this one is {nvidia.driver}.", ""
     if build is None or build.name != "tensorflow" or release(build.version) < _FIRST_WITH_CUDA_EXTRA:
         return "most likely it cannot load its CUDA libraries.", ""
     has_some = any(name.startswith("nvidia-cudnn") for name in on_disk.by_name)
     state = "are not the ones that it was built for, or are out of its reach" if has_some else "are not installed"
-    return f"most likely the CUDA libraries {state}. Restart after installing.", f"%pip install {_with_cuda(build)}"
+    return f"most likely the CUDA libraries {state}. Restart after installing.", f"%pip install {with_cuda(build)}"
 
 
 def _names_no_gpu(visible: str, nvidia: Nvidia) -> bool:
@@ -121,12 +121,12 @@ def _is_on_disk(build: Distribution) -> bool:
     return "-cpu" in build.name or (build.record.parent / "tensorflow/python/platform/build_info.py").is_file()
 
 
-def _with_cuda(build: Distribution) -> str:
+def with_cuda(build: Distribution) -> str:
     is_release = build.name.startswith("tensorflow") and release(build.version) >= _FIRST_WITH_CUDA_EXTRA
     return f'"tensorflow[and-cuda]=={build.version}"' if is_release else '"tensorflow[and-cuda]"'
 
 
-def _swap(build: Distribution | None, wanted: str) -> str:
+def swap_build(build: Distribution | None, wanted: str) -> str:
     """All builds write to one folder, so the old one has to go first."""
     return (f"%pip uninstall -y {build.name}\n" if build else "") + f"%pip install {wanted}"
 
