@@ -48,11 +48,14 @@ def after_failure(notebook: Notebook, failure: Failure, setting: Setting, status
     for rule, problem in _problems(context):
         confirmed = failure.says(*rule.signatures) or (failure.is_crash and problem.fatal)
         if _explains(context, problem, confirmed):
-            rank = (not confirmed, not problem.certain, problem.trigger is None, not problem.fixes)
+            rank = (problem.last_resort, not confirmed, not problem.certain, problem.trigger is None, not problem.fixes)
             ranked.append((rank, rule, problem))
     if not ranked:
         return None
     _, rule, problem = min(ranked, key=lambda entry: entry[0])
+    if failure.is_crash and not problem.last_resort:
+        crash = f"The kernel crashed in cell {notebook.label(notebook.history[-1].cell)}."
+        problem = replace(problem, details=(crash, *problem.details))
     finding = _finding(program, rule, problem, status)
     trained = _trained_before_raising(context)
     patches = (replace(patch, plan=replace(patch.plan, trained_in_failure=trained)) for patch in finding.patches)

@@ -88,6 +88,11 @@ class Failure:
         )
 
 
+def function_name(code_name: str) -> str:
+    """Some versions of IPython name a cell's code after its line."""
+    return "<module>" if code_name.startswith("<cell line") else code_name
+
+
 def _chain(error: BaseException) -> list[BaseException]:
     chain = [error]
     for link in chain:
@@ -121,8 +126,7 @@ def _stops(walk: list[TracebackType], is_own: Callable[[FrameType], bool]) -> It
         frame, code = entry.tb_frame, entry.tb_frame.f_code
         if not is_own(frame) or entry.tb_lineno is None:
             continue
-        # IPython 8 and later name a cell's code after its line.
-        function, names = "<module>" if code.co_name.startswith("<cell line") else code.co_name, frame.f_locals
+        function, names = function_name(code.co_name), frame.f_locals
         if function in _INLINE and stops:
             outer = stops.pop()
             function, names = outer.function, {**outer.names, **names}

@@ -14,10 +14,9 @@ from tfnb.notebook.ipynb import UnreadableNotebook, read_cells
 class SavedNotebook:
     def __init__(self, namespace: Mapping[str, Any]) -> None:
         name = namespace.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
+        self.name = name if isinstance(name, str) else ""
         # The name may be relative to the server's root, while the kernel starts in the notebook's folder.
-        self._paths = (
-            [Path(name).absolute(), Path(Path(name).name).absolute()] if isinstance(name, str) and name else []
-        )
+        self._paths = [Path(self.name).absolute(), Path(Path(self.name).name).absolute()] if self.name else []
 
     def cells(self) -> list[Cell]:
         for path in self._paths:

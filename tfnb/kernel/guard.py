@@ -12,7 +12,7 @@ _MARKER = re.compile(r"\s*%%tfguard(?:\s+(.*?))?\s*$")
 
 
 class CellBlocked(InputRejected):
-    """tfnb stopped the cell before it ran. Not a ValueError, which TPU boilerplate catches."""
+    """tfnb stopped the cell. Not a ValueError, which TPU boilerplate catches."""
 
     def _render_traceback_(self) -> list[str]:
         return [f"\x1b[31mCellBlocked\x1b[0m: {self}"]
@@ -46,7 +46,7 @@ def hide_marker(lines: list[str]) -> list[str]:
     return [*lines[:index], first[: len(first) - len(first.lstrip())] + "# %%tfguard\n", *body]
 
 
-class Gate(ast.NodeTransformer):
+class Stopper(ast.NodeTransformer):
     """Only an AST transformer can stop a cell cleanly: raising in `pre_run_cell` does not."""
 
     def __init__(self, should_stop: Callable[[], str | None]) -> None:

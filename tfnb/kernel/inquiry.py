@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import sysconfig
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import FrameType
@@ -11,72 +12,101 @@ from types import FrameType
 from IPython.core.interactiveshell import InteractiveShell
 
 from tfnb import diagnose
-from tfnb.evidence.failure import Failure
-from tfnb.finding import Finding
+from tfnb.evidence.failure import Failure, Stop
+from tfnb.evidence.fault_dump import read_fault_dump
+from tfnb.finding import Finding, Status
 from tfnb.notebook.cells import Notebook, Run
 from tfnb.notebook.modules import LocalModules
+from tfnb.notebook.program import Program
 from tfnb.notebook.source import Site
+from tfnb.rules.tpu.set_up import describe_fallback
+from tfnb.runtime import events
+from tfnb.runtime.journal import Crash
 from tfnb.runtime.machine import Machine
 from tfnb.runtime.packages import Packages
 
 _INSTALLED = tuple({sysconfig.get_path("stdlib"), sys.prefix, sys.base_prefix})
 
 
-def _modules() -> LocalModules:
+class Inquiry:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+
+    def with_failed_line(self, run: Run, error: BaseException) -> Run:
+        line = _failed_line(run, self._failure(error).stacks[0])
+        return replace(run, failed_line=line, interrupted=not isinstance(error, Exception))
+
+    def explain(self, notebook: Notebook, error: BaseException) -> Finding | None:
+        failure = self._failure(error)
+        status: Status = "blocked" if failure.says(events.OP_STOPPED) else "failed"
+        return diagnose.after_failure(notebook, failure, self._setting(), status)
+
+    def foresee(self, notebook: Notebook, run: Run) -> Finding | None:
+        return diagnose.before_running(notebook, run, self._setting())
+
+    def remark(self, event: str | Exception) -> Failure:
+        """It has none of the person's frames, so a card may keep it."""
+        return Failure((event,)) if isinstance(event, str) else replace(self._failure(event), stacks=())
+
+    def warn(self, notebook: Notebook, remark: Failure) -> Finding | None:
+        return diagnose.after_failure(notebook, remark, self._setting(), "warned")
+
+    def crash(self, crash: Crash) -> tuple[list[Run], Failure]:
+        """The dead kernel's history, and its end."""
+        failure = read_fault_dump(crash.dump, events.KERNEL_DIED, _is_own_file)
+        failure = failure or Failure((events.KERNEL_DIED + events.KILLED_FOR_MEMORY * crash.killed_for_memory,), ((),))
+        *earlier, last = crash.runs
+        return [*earlier, replace(last, failed_line=_failed_line(last, failure.stacks[0]))], failure
+
+    def explain_crash(self, notebook: Notebook, failure: Failure) -> Finding | None:
+        return diagnose.after_failure(notebook, failure, replace(self._setting(), namespace={}))
+
+    def replan(self, finding: Finding, notebook: Notebook, focus: Run) -> Finding:
+        return diagnose.replanned(finding, notebook, focus, _modules())
+
+    def tpu_fallback(self, notebook: Notebook) -> str:
+        return describe_fallback(Program(notebook, _modules()))
+
+    def _setting(self) -> diagnose.Setting:
+        return diagnose.Setting(Packages.installed(), _modules(), self._shell.user_ns, Machine.detect())
+
+    def _failure(self, error: BaseException) -> Failure:
+        modules = _modules()
+
+        def is_own(frame: FrameType) -> bool:
+            file = frame.f_code.co_filename
+            if frame.f_globals is self._shell.user_global_ns:
+                return "__autograph_generated_file" not in file
+            source = modules.find(str(frame.f_globals.get("__name__")))
+            return source is not None and source.key == file
+
+        return Failure.of(error, is_own)
+
+
+def _own_folders() -> list[Path]:
     folders = dict.fromkeys(Path(entry).absolute() for entry in ("", *sys.path) if isinstance(entry, str))
     # The working folder counts wherever it is: with the system's Python the prefix may be all of `/usr`.
-    return LocalModules([f for f in folders if f == Path.cwd() or not str(f).startswith(_INSTALLED)])
+    return [folder for folder in folders if folder == Path.cwd() or not str(folder).startswith(_INSTALLED)]
 
 
-def _setting(shell: InteractiveShell) -> diagnose.Setting:
-    return diagnose.Setting(Packages.installed(), _modules(), shell.user_ns, Machine.detect())
+def _modules() -> LocalModules:
+    return LocalModules(_own_folders())
 
 
-def _failure(shell: InteractiveShell, error: BaseException) -> Failure:
-    modules = _modules()
-
-    def is_own(frame: FrameType) -> bool:
-        file = frame.f_code.co_filename
-        if frame.f_globals is shell.user_global_ns:
-            return "__autograph_generated_file" not in file
-        source = modules.find(str(frame.f_globals.get("__name__")))
-        return source is not None and source.key == file
-
-    return Failure.of(error, is_own)
+def _is_own_file(file: str) -> bool:
+    is_local = any(Path(file).is_relative_to(folder) for folder in _own_folders())
+    return is_local and "-packages" not in file and not file.startswith(sysconfig.get_path("stdlib"))
 
 
-def with_failed_line(shell: InteractiveShell, run: Run, error: BaseException) -> Run:
-    """The run, with the line of the top-level statement that raised."""
-    stack = _failure(shell, error).stacks[0]
+def _failed_line(run: Run, stack: Sequence[Stop]) -> int:
+    """The line of the top-level statement that raised."""
     sites = [site for site in (Site(run.source, node) for node in run.source.statements) if site.line >= run.first_line]
-    line = run.first_line
     # Under `%%time` the first frame is that of the magic's call; on IPython 7 it is missing.
     frames = [stop for stop in stack if stop.function == "<module>"]
-    timed_line = not run.source.masked.body_after and bool(frames) and frames[0].file.startswith("<timed")
-    if timed_line:
-        line = next(
-            (
-                site.line
-                for site in sites
-                if any(frames[0].is_timed_line(run.source, n) for n in range(site.line, site.end_line + 1))
-            ),
-            line,
-        )
-    elif frames:
-        timed_cell = [stop for stop in frames if stop.file.startswith("<timed") and run.source.masked.body_after]
-        stopped = (timed_cell or frames)[0].line
-        reached = [site for site in sites if run.source.compiled_line(site.line, run.first_line) <= stopped]
-        line = reached[-1].line if reached else line
-    return replace(run, failed_line=line, interrupted=not isinstance(error, Exception))
-
-
-def explain(shell: InteractiveShell, notebook: Notebook, error: BaseException) -> Finding | None:
-    return diagnose.after_failure(notebook, _failure(shell, error), _setting(shell))
-
-
-def foresee(shell: InteractiveShell, notebook: Notebook, run: Run) -> Finding | None:
-    return diagnose.before_running(notebook, run, _setting(shell))
-
-
-def replan(finding: Finding, notebook: Notebook, focus: Run) -> Finding:
-    return diagnose.replanned(finding, notebook, focus, _modules())
+    if not frames:
+        return run.first_line
+    if not run.source.masked.body_after and frames[0].file.startswith("<timed"):
+        lines = ((site.line, number) for site in sites for number in range(site.line, site.end_line + 1))
+        return next((line for line, number in lines if frames[0].is_timed_line(run.source, number)), run.first_line)
+    timed_cell = [stop for stop in frames if stop.file.startswith("<timed") and run.source.masked.body_after]
+    return run.statement_line((timed_cell or frames)[0].line)

@@ -1,4 +1,4 @@
-"""What this kernel has run, and the cards that it has shown.
+"""The cards that this kernel has shown, and how each is made again.
 
 The analysis is imported at the first failure or guarded cell, so that loading tfnb stays quick.
 """
@@ -8,27 +8,35 @@ from __future__ import annotations
 import secrets
 import sys
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from IPython.core.interactiveshell import InteractiveShell
 
 from tfnb.finding import Finding
-from tfnb.hosts.saved import SavedNotebook
-from tfnb.notebook.cells import Cell, Notebook, Run, anonymous_id, assemble, successors
+from tfnb.kernel.history import History
+from tfnb.notebook.cells import Cell, Run, anonymous_id
 from tfnb.notebook.magics import split_lines
+from tfnb.runtime.journal import Crash
+
+if TYPE_CHECKING:
+    from tfnb.kernel.inquiry import Inquiry
 
 _MOST_CARDS = 50
 _LIBRARIES = ("tensorflow", "keras", "tf_keras")
+
+Json = dict[str, Any]
 
 
 @dataclass
 class _Card:
     finding: Finding
     focus: Run
-    #: The length of the history, and the identity of the exception, when it was made.
-    ran: int
-    error_id: int | None
+    #: Finds the cause anew. It holds only while the history has the length `ran`; None for a dead kernel's.
+    diagnose: Callable[[Run], Finding | None]
+    ran: int | None
 
 
 def _may_concern_tensorflow(run: Run, error: Exception) -> bool:
@@ -38,125 +46,139 @@ def _may_concern_tensorflow(run: Run, error: Exception) -> bool:
 
 
 class Session:
-    def __init__(self, shell: InteractiveShell) -> None:
+    def __init__(self, shell: InteractiveShell, history: History) -> None:
         #: Tells this kernel's cards from those that a notebook has stored.
         self.token = secrets.token_hex(16)
         self.busy = False
+        self.history = history
         self._shell = shell
-        self._saved = SavedNotebook(shell.user_ns)
-        self._page: list[Cell] = []
-        self._page_seen = 0
         self._cards: dict[str, _Card] = {}
-        self._allowed: Run | None = None
+        self._allowed: _Card | None = None
+        self._warned: set[tuple[str, str, str]] = set()
         # With subshells, a page's messages arrive on another thread.
         self._lock = threading.RLock()
-        earlier = enumerate(shell.history_manager.input_hist_raw if shell.history_manager else ())
-        self._history = [Run(anonymous_id(text), text, count) for count, text in earlier if text.strip()]
-        self._adopted = False
 
-    def adopt(self, cell_id: str | None, result: ExecutionResult) -> None:
-        """Gives its id to the cell that loaded tfnb, which so far is known from IPython's history only."""
-        text = (result.info and result.info.raw_cell) or ""
-        if not self._adopted and cell_id and self._history and self._history[-1].text.strip() == text.strip():
-            self._history[-1] = replace(self._history[-1], cell=cell_id, text=text)
-        self._adopted = True
+    @cached_property
+    def inquiry(self) -> Inquiry:
+        from tfnb.kernel.inquiry import Inquiry
 
-    def record(self, cell_id: str | None, text: str, count: int | None, error: BaseException | None) -> dict | None:
-        """Notes a run, and returns its card if it failed for a known cause."""
+        return Inquiry(self._shell)
+
+    def run_of(self, cell_id: str | None, text: str, count: int | None) -> Run:
+        """A host resumes a cell by sending the end of its text."""
         with self._lock:
-            run = replace(self._run_of(cell_id, text), count=count)
-            if error is None:
-                self._history.append(run)
-                return None
-            from tfnb.kernel import inquiry
+            for card in reversed(self._cards.values()):
+                for patch in card.finding.patches:
+                    if (resume := patch.plan.resume) and resume.cell == cell_id:
+                        whole = next((edit.after for edit in patch.edits if edit.cell == cell_id), card.focus.text)
+                        if "".join(split_lines(whole)[resume.line - 1 :]) == text:
+                            return Run(resume.cell, whole, count, resume.line)
+        return Run(cell_id or anonymous_id(text), text, count)
 
-            self._history.append(inquiry.with_failed_line(self._shell, run, error))
-            if not isinstance(error, Exception) or not _may_concern_tensorflow(run, error):
-                return None
-            notebook = self._notebook(self._history[-1])
-            finding = inquiry.explain(self._shell, notebook, error)
-            return self._issue(_Card(finding, self._history[-1], len(self._history), id(error))) if finding else None
+    def record(self, run: Run, error: BaseException | None) -> Run:
+        with self._lock:
+            self.history.runs.append(run if error is None else self.inquiry.with_failed_line(run, error))
+            return self.history.runs[-1]
 
-    def check(self, cell_id: str | None, text: str) -> dict | None:
+    def explain(self, run: Run, error: BaseException) -> Json | None:
+        """The card of the run that was recorded last."""
+        if not isinstance(error, Exception) or not _may_concern_tensorflow(run, error):
+            return None
+        identity = id(error)
+
+        def again(focus: Run) -> Finding | None:
+            # The frames are borrowed from `sys.last_value`: tfnb itself keeps no traceback alive.
+            last = getattr(sys, "last_value", None)
+            is_same = isinstance(last, Exception) and id(last) == identity
+            return self.inquiry.explain(self.history.notebook(focus), last) if last and is_same else None
+
+        with self._lock:
+            return self._issue(self.inquiry.explain(self.history.notebook(run), error), run, again)
+
+    def check(self, run: Run) -> Json | None:
         """The card of a guarded cell that is sure to fail."""
+
+        def foresee(focus: Run) -> Finding | None:
+            *runs, focus = (notebook := self.history.notebook(focus, pending=True)).history
+            return self.inquiry.foresee(replace(notebook, history=tuple(runs), pending=focus), focus)
+
         with self._lock:
-            inputs = self._shell.history_manager.input_hist_raw if self._shell.history_manager else [""]
-            run = replace(self._run_of(cell_id, text), count=len(inputs) - 1)
-            if self._allowed is not None and self._allowed.cell == run.cell:
-                self._allowed = None
+            return self._issue(foresee(run), run, foresee)
+
+    def warn(self, run: Run, event: str | Exception) -> Json | None:
+        """The card for what happened in a cell that did not fail of it; once for each text of the cell."""
+        failure = self.inquiry.remark(event)
+
+        def find(focus: Run) -> Finding | None:
+            pending = self.history.runs[-1:] != [focus]
+            return self.inquiry.warn(self.history.notebook(focus, pending), failure)
+
+        with self._lock:
+            finding = find(run)
+            if finding is None or (key := (finding.title, run.cell, run.text)) in self._warned:
                 return None
-            finding = self._foresee(run)
-            return self._issue(_Card(finding, run, len(self._history), None)) if finding else None
+            self._warned.add(key)
+            return self._issue(finding, run, find)
+
+    def explain_crash(self, crash: Crash) -> Json | None:
+        runs, failure = self.inquiry.crash(crash)
+
+        def find(_focus: Run) -> Finding | None:
+            return self.inquiry.explain_crash(self.history.notebook_of_dead_kernel(runs), failure)
+
+        with self._lock:
+            return self._issue(find(runs[-1]), runs[-1], find, lasting=True)
 
     def allow(self, card_id: str | None = None) -> bool:
         with self._lock:
-            blocked = [card for key, card in self._cards.items() if card.error_id is None and card_id in (None, key)]
-            self._allowed = blocked[-1].focus if blocked else None
-            return bool(blocked)
+            chosen = (card for key, card in reversed(self._cards.items()) if card_id in (None, key))
+            self._allowed = next((card for card in chosen if card.finding.status == "blocked"), None)
+            return self._allowed is not None
+
+    def take_allowance(self, run: Run) -> str | None:
+        """The rule against which the person chose to run this cell."""
+        with self._lock:
+            card = self._allowed
+            if card is None or card.focus.cell != run.cell:
+                return None
+            self._allowed = None
+            return card.finding.rule
 
     def take_cells(self, cells: list[Cell]) -> None:
         with self._lock:
-            self._page, self._page_seen = cells, len(self._history)
-            # For a notebook older than nbformat 4.5, JupyterLab invents new ids at each reload.
-            if ids := successors(cells, self._history):
-                self._history = [replace(run, cell=ids.get(run.cell, run.cell)) for run in self._history]
-                for card in self._cards.values():
-                    card.focus = replace(card.focus, cell=ids.get(card.focus.cell, card.focus.cell))
+            ids = self.history.take_cells(cells)
+            for card in self._cards.values() if ids else ():
+                card.focus = replace(card.focus, cell=ids.get(card.focus.cell, card.focus.cell))
 
-    def refreshed(self, card_id: str) -> dict[str, Any] | None:
+    def refreshed(self, card_id: str) -> Json | None:
         """The card's output, made again for the cells and the state of this moment."""
         from tfnb.card import bundle
-        from tfnb.kernel import inquiry
 
         with self._lock:
             card = self._cards.get(card_id)
             if card is None:
                 return None
-            notebook, focus = self._notebook(card.focus), card.focus
-            # The frames are borrowed from `sys.last_value`: tfnb itself keeps no traceback alive.
-            error, finding = getattr(sys, "last_value", None), None
-            if not self.busy and card.ran == len(self._history):
-                if card.error_id is None:
-                    finding = self._foresee(focus)
-                elif isinstance(error, Exception) and id(error) == card.error_id:
-                    finding = inquiry.explain(self._shell, notebook, error)
-            card.finding = finding or inquiry.replan(card.finding, notebook, focus)
+            if card.ran is None:
+                card.finding = card.diagnose(card.focus) or card.finding
+            else:
+                finding = card.diagnose(card.focus) if not self.busy and card.ran == len(self.history.runs) else None
+                card.finding = finding or self.inquiry.replan(
+                    card.finding, self.history.notebook(card.focus), card.focus
+                )
             return bundle(self._json(card_id))
 
-    def _foresee(self, run: Run) -> Finding | None:
-        from tfnb.kernel import inquiry
-
-        *history, focus = (notebook := self._notebook(run, pending=True)).history
-        return inquiry.foresee(self._shell, replace(notebook, history=tuple(history), pending=focus), focus)
-
-    def _run_of(self, cell_id: str | None, text: str) -> Run:
-        """A host resumes a cell by sending the end of its text."""
-        for card in reversed(self._cards.values()):
-            for patch in card.finding.patches:
-                if (resume := patch.plan.resume) and resume.cell == cell_id:
-                    whole = next((edit.after for edit in patch.edits if edit.cell == cell_id), card.focus.text)
-                    if "".join(split_lines(whole)[resume.line - 1 :]) == text:
-                        return Run(resume.cell, whole, first_line=resume.line)
-        return Run(cell_id or anonymous_id(text), text)
-
-    def _notebook(self, focus: Run, pending: bool = False) -> Notebook:
-        history = [*self._history, focus] if pending else self._history
-        known, newer_from = (self._page, self._page_seen) if self._page else (self._saved.cells(), 0)
-        notebook = assemble(known, history, newer_from)
-        # A new cell that was never saved.
-        own = next((run for run, old in zip(notebook.history, history, strict=True) if old == focus), focus)
-        if own.cell not in notebook.by_id and not self._page:
-            return replace(notebook, cells=(*notebook.cells, Cell(own.cell, own.text)))
-        return notebook
-
-    def _issue(self, card: _Card) -> dict[str, Any]:
+    def _issue(
+        self, finding: Finding | None, focus: Run, diagnose: Callable[[Run], Finding | None], lasting: bool = False
+    ) -> Json | None:
+        if finding is None:
+            return None
         card_id = secrets.token_hex(8)
-        self._cards[card_id] = card
+        self._cards[card_id] = _Card(finding, focus, diagnose, None if lasting else len(self.history.runs))
         if len(self._cards) > _MOST_CARDS:
             del self._cards[next(iter(self._cards))]
         return self._json(card_id)
 
-    def _json(self, card_id: str) -> dict[str, Any]:
+    def _json(self, card_id: str) -> Json:
         from tfnb.card.contract import as_json
 
         card = self._cards[card_id]

@@ -1,55 +1,62 @@
-"""The hooks around each cell. A fault in here costs the card, never the cell."""
+"""The hooks around each cell."""
 
 from __future__ import annotations
 
-import logging
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
+from tfnb.kernel import tpu_gate
+from tfnb.kernel.faults import harmless
 from tfnb.kernel.guard import is_guarded
-from tfnb.kernel.session import Session
-
-log = logging.getLogger("tfnb")
+from tfnb.kernel.session import Json, Session
+from tfnb.kernel.tpu_gate import Passage, TpuGate
+from tfnb.notebook.cells import Run
+from tfnb.runtime.journal import Crash, Journal
 
 
 @dataclass
 class _Running:
     info: ExecutionInfo
-    cell_id: str | None
+    run: Run
     #: `sys.last_value` at the start: `%%time` on IPython 7 leaves no other trace of an exception.
     last_error: object
     unchecked: bool
-    card: dict[str, Any] | None = None
+    passage: Passage
+    #: That of the guard, which stopped it.
+    card: Json | None = None
     nested_error: BaseException | None = None
 
 
-@contextmanager
-def _harmless() -> Iterator[None]:
-    try:
-        yield
-    except Exception:
-        log.exception("tfnb failed")
-
-
 class Watcher:
-    def __init__(self, shell: InteractiveShell, session: Session) -> None:
-        self._shell, self._session = shell, session
+    def __init__(self, shell: InteractiveShell, session: Session, gate: TpuGate, journal: Journal) -> None:
+        self._shell, self._session, self._gate, self._journal = shell, session, gate, journal
         self._running: _Running | None = None
+        #: What the load found. It waits for a cell that can show it.
+        self.crash: Crash | None = None
+        self.late_load: str | None = None
 
-    def before_cell(self, info: ExecutionInfo) -> None:
+    def join(self, info: ExecutionInfo) -> None:
+        """Watches the rest of the cell that loads tfnb."""
+        self.before_cell(info, is_under_way=True)
+
+    def before_cell(self, info: ExecutionInfo, is_under_way: bool = False) -> None:
         # `%%capture` and `%rerun` run a cell inside the cell; they store no history for it.
         if self._running is not None and not info.store_history:
             return
-        with _harmless():
-            guarded = is_guarded(info.raw_cell or "")
-            self._running = _Running(info, self._cell_id(info), getattr(sys, "last_value", None), guarded)
-            self._session.busy = True
+        with harmless():
+            text, session = info.raw_cell or "", self._session
+            run = session.run_of(self._cell_id(info), text, self._count(info, is_under_way))
+            allowed = session.take_allowance(run)
+            passage = self._gate.passage = Passage(allowed == tpu_gate.RULE, partial(self._warn, run))
+            unchecked = is_guarded(text) and not is_under_way and allowed in (None, tpu_gate.RULE)
+            self._running = _Running(info, run, getattr(sys, "last_value", None), unchecked, passage)
+            session.busy = True
+            self._journal.start(run, session.history.runs)
+            self._show_news(run)
 
     def should_stop(self) -> str | None:
         """Why the running cell must not start."""
@@ -57,48 +64,82 @@ class Watcher:
         if running is None or not running.unchecked:
             return None
         running.unchecked = False
-        with _harmless():
-            running.card = self._session.check(running.cell_id, running.info.raw_cell or "")
+        with harmless():
+            running.card = self._session.check(running.run)
         return f"tfnb stopped this cell before it ran: {running.card['title']}" if running.card else None
 
     def after_cell(self, result: ExecutionResult | None) -> None:
         running = self._running
-        # Also called without `before_cell`: for a blank cell, and for the cell that loads tfnb.
-        if result is None:
-            return
-        if running is None:
-            with _harmless():
-                self._session.adopt(self._cell_id(result.info), result)
+        # Also called without `before_cell`, for a blank cell.
+        if result is None or running is None:
             return
         if result.info is not running.info:
             running.nested_error = result.error_in_exec or running.nested_error
             return
         self._running = None
-        with _harmless():
+        with harmless():
             try:
                 self._finish(running, result)
             finally:
-                self._session.busy = False
+                self._session.busy, self._gate.passage = False, None
 
     def _finish(self, running: _Running, result: ExecutionResult) -> None:
-        card = running.card
-        if card is None and result.error_before_exec is None:
-            error = result.error_in_exec or running.nested_error or _swallowed(running.last_error)
-            card = self._session.record(running.cell_id, running.info.raw_cell or "", result.execution_count, error)
-            if card is not None:
-                # Where a magic swallowed the exception, this makes Run All stop at the card.
-                result.error_in_exec = error
+        if result.error_before_exec is not None:
+            self._journal.end(None)
+            self._show(running.card)
+            return
+        passage, run = running.passage, None
+        error = result.error_in_exec or running.nested_error or _swallowed(running.last_error)
+        try:
+            ran = replace(running.run, count=result.execution_count, first_op_line=passage.first_op_line)
+            run = self._session.record(ran, error)
+        finally:
+            self._journal.end(run)
+        self._gate.leave(run.text, error)
+        card = self._session.explain(run, error) if error is not None else None
+        if card is not None:
+            # Where a magic swallowed the exception, this makes Run All stop at the card.
+            result.error_in_exec = error
+        for event in passage.remarks:
+            if card is None or (isinstance(event, str) and card["status"] == "failed"):
+                self._show(card)
+                card = self._session.warn(run, event)
+        self._show(card)
+
+    def _show_news(self, run: Run) -> None:
+        crash, late_load, self.crash, self.late_load = self.crash, self.late_load, None, None
+        if crash is not None:
+            self._show(self._session.explain_crash(crash))
+        if late_load is not None:
+            self._warn(run, late_load)
+
+    def _warn(self, run: Run, event: str) -> None:
+        self._show(self._session.warn(run, event))
+
+    def _show(self, card: Json | None) -> None:
         if card is not None:
             from tfnb.card import bundle
 
             self._shell.display_pub.publish(bundle(card))
 
-    def _cell_id(self, info: ExecutionInfo | None) -> str | None:
+    def _count(self, info: ExecutionInfo, is_stored: bool) -> int | None:
+        """`execution_count` moves on before the cell in some versions of IPython, and after it in others."""
+        inputs = self._shell.history_manager.input_hist_raw if self._shell.history_manager else None
+        return len(inputs) - is_stored if inputs and info.store_history else None
+
+    def _cell_id(self, info: ExecutionInfo) -> str | None:
         if cell_id := getattr(info, "cell_id", None):
             return str(cell_id)
         parent = getattr(self._shell, "parent_header", None) or {}
         metadata = parent.get("metadata", {})
         return metadata.get("cellId") or metadata.get("colab", {}).get("cell_id") or None
+
+
+def running_cell() -> ExecutionInfo | None:
+    """The outermost cell on the stack, unless it is a silent request. No event tells of one that has begun."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "run_cell_async")
+    cells = [info for frame in frames if isinstance(info := frame.f_locals.get("info"), ExecutionInfo)]
+    return cells[-1] if cells and not cells[-1].silent else None
 
 
 def _swallowed(before: object) -> BaseException | None:

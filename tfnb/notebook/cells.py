@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tfnb.finding import Edit
-from tfnb.notebook.source import Source, source_of
+from tfnb.notebook.source import Site, Source, source_of
 
 _LABEL_WIDTH = 32
 
@@ -34,10 +34,18 @@ class Run:
     failed_line: int | None = None
     #: The person stopped it, so what it trained until then is theirs to keep.
     interrupted: bool = False
+    #: The line, as a traceback counts it, that started TensorFlow's runtime or was kept from it.
+    first_op_line: int | None = None
 
     @property
     def source(self) -> Source:
         return source_of(self.cell, self.text)
+
+    def statement_line(self, compiled_line: int) -> int:
+        """Where the top-level statement begins that holds this line of a traceback."""
+        lines = (Site(self.source, node).line for node in self.source.statements)
+        reached = (n for n in lines if self.source.compiled_line(n, self.first_line) <= compiled_line)
+        return max([self.first_line, *reached])
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,8 @@ class Notebook:
     pending: Run | None = None
     #: The history is that of a kernel which is gone.
     kernel_died: bool = False
+    #: False if it is known that no initialization has succeeded, so that one may run without a restart.
+    tpu_initialized: bool = True
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Notebook:

@@ -61,7 +61,7 @@ class Planner:
         closures = [_Closure(program, past, changed, edited, careful) for careful in (True, False)]
         best = min(closures, key=lambda closure: len(past.trainings(closure.steps())))
         once = (call for step in best.steps() if past.finished(step) for call in step.calls)
-        if restart or any(call.name in library.ONCE_PER_KERNEL for call in once):
+        if restart or (self.notebook.tpu_initialized and any(call.name in library.ONCE_PER_KERNEL for call in once)):
             return self._describe(program, past, self._for_new_kernel(patched, edited), restart=True)
         return self._describe(program, past, best.starts, restart=False)
 

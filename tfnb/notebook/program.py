@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain, count
 
 from tfnb.notebook.cells import Notebook, Run
 from tfnb.notebook.modules import LocalModules
@@ -61,6 +62,21 @@ class Program:
         ran = {(run.cell, run.text) for run in (*self.notebook.history, self.focus) if run}
         earlier = [cell for cell in cells[:after] if (cell.id, cell.text) not in ran]
         return [Run(cell.id, cell.text) for cell in (*cells[after:], *earlier)]
+
+    @cached_property
+    def current_steps(self) -> list[Step]:
+        """Without those of texts that have since been edited or deleted."""
+        return [step for step in self.steps if self.notebook.is_current(step.site.source)]
+
+    def position(self, step: Step) -> tuple[int, int]:
+        """Sorts steps as they stand in the notebook."""
+        return self.notebook.positions.get(step.run.cell, -1), step.site.start
+
+    def free_name(self, *wishes: str) -> str:
+        """A global name that no cell sets."""
+        taken = {slot[1] for step in self.steps for slot in step.writes if slot[0] == "name"}
+        numbered = (f"{wishes[-1]}_{number}" for number in count(2))
+        return next(name for name in chain(wishes, numbered) if name not in taken)
 
     @cached_property
     def calls(self) -> list[Call]:

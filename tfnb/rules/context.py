@@ -15,7 +15,7 @@ from tfnb.notebook import models
 from tfnb.notebook.program import Program
 from tfnb.notebook.source import Site
 from tfnb.notebook.values import Call, Class, Symbol, Value
-from tfnb.runtime.machine import Machine
+from tfnb.runtime.machine import Machine, Tpu
 from tfnb.runtime.packages import LEGACY_SWITCH, LEGACY_VALUES, Packages
 
 _LONGEST_QUOTE = 48
@@ -39,6 +39,10 @@ class Context:
         self.facts = Facts(Live(program, namespace or {}, halts))
         #: The calls and subscripts that the traceback passes through, outermost first.
         self.failing = [event for halt in halts for event in halt.candidates]
+
+    @property
+    def tpu(self) -> Tpu | None:
+        return self.machine.tpu if self.machine else None
 
     def says(self, *patterns: str) -> bool:
         return self.failure is not None and self.failure.says(*patterns)

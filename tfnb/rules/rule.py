@@ -46,6 +46,8 @@ class Problem:
     fatal: bool = False
     #: For the person to copy and run.
     commands: Sequence[str] = ()
+    #: It says little, so any other rule's problem comes first.
+    last_resort: bool = False
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,9 @@ from functools import partial
 from tfnb.evidence.datasets import is_pipeline
 from tfnb.notebook import library
 from tfnb.notebook.editor import Editor
+from tfnb.notebook.hoist import hoist
 from tfnb.notebook.rewrite import CannotPatch
-from tfnb.notebook.slices import needs
-from tfnb.notebook.values import Call, Step, Value
+from tfnb.notebook.values import Call, Value
 from tfnb.rules.context import Context
 from tfnb.rules.rule import Fix, Problem, rule
 
@@ -77,6 +77,7 @@ def check(context: Context) -> Iterator[Problem]:
             and _is_remote(context, connection)
             and not connection.at.doubtful
             and not connection.arguments[1:],
+            fatal=True,
         )
 
 
@@ -104,40 +105,8 @@ def _lives_on_device(call: Call) -> bool:
 
 def _connect_first(context: Context, connection: Call, editor: Editor) -> None:
     program = context.program
-    order = program.notebook.positions
-
-    def position(step: Step) -> tuple[int, int]:
-        return order.get(step.run.cell, -1), step.site.start
-
-    steps = [step for step in program.steps if program.notebook.is_current(step.site.source)]
-    own = connection.at.step
-    if own not in steps:
+    makers = [step for step in program.current_steps if any(map(_lives_on_device, step.calls))]
+    if not makers:
         raise CannotPatch
-    first = min((step for step in steps if any(map(_lives_on_device, step.calls))), key=position)
-    if position(first) > position(own):
-        raise CannotPatch("The cells ran out of order: restart the kernel, and run them from the top.")
-    if first.site == own.site:
-        _move_within(connection, editor)
-        return
-    set_up = [own, *(step for step in steps if step.index > own.index and any(c.name in _SET_UP for c in step.calls))]
-    set_up = [step for step in set_up if step is own or not any(map(_lives_on_device, step.calls))]
-    block = needs(set_up, lambda step: position(step) >= position(first))
-    if any(_lives_on_device(call) for step in block for call in step.calls):
-        raise CannotPatch("The lines that connect also make a dataset or a model: connect in a cell of its own, first.")
-    statements = list(dict.fromkeys(step.site for step in block))
-    editor.move(statements, before=first.site)
-
-
-def _move_within(connection: Call, editor: Editor) -> None:
-    """Both stand in one function or block, such as `main()`."""
-    calls_of, block = connection.at.step.calls_of, connection.at.statement.block
-    makers = [statement for statement in block if any(map(_lives_on_device, calls_of(statement)))]
-    moved = [s for s in block if any(call is connection or call.name in _SET_UP for call in calls_of(s))]
-    if not makers or makers[0].start > moved[0].start:
-        raise CannotPatch
-    for statement in moved:
-        read = [use.value.at.statement for use in editor.program.uses_in(statement)]
-        moved += [other for other in block[block.index(makers[0]) :] if other in read and other not in moved]
-    if set(moved) & set(makers):
-        raise CannotPatch
-    editor.move(sorted(moved, key=block.index), before=makers[0])
+    later = [call for call in context.calls(*_SET_UP) if call.clock > connection.clock and not call.at.frame.supposed]
+    hoist(editor, [connection, *later], min(makers, key=program.position), _lives_on_device)

@@ -24,6 +24,7 @@ from functools import partial
 
 from tfnb.evidence.layers import keeps_shape
 from tfnb.notebook.editor import Editor
+from tfnb.notebook.library import HUB_LOADERS
 from tfnb.notebook.models import Feed, is_private_model
 from tfnb.notebook.routes import Usage
 from tfnb.notebook.values import Call, Function, Symbol, Value, is_call
@@ -58,6 +59,7 @@ def check(context: Context) -> Iterator[Problem]:
             flag.site if flag else compile_call.site,
             [_fix(compile_call)],
             certain=is_on and _takes_text(feed),
+            fatal=is_on and _has_text_encoder(feed),
         )
     for trigger, decorator in _compiled_functions(context):
         details = ["This `tf.function` is compiled with XLA, and its body works on text."]
@@ -70,10 +72,16 @@ def _takes_text(feed: Feed) -> bool:
     if not layers or any(layer.kind in _SELF_EXCLUDING or not layer.made.name for layer in layers):
         return False
     dtype = layers[0].made.value("dtype")
-    is_string = dtype is not None and (
-        dtype.string == "string" or (isinstance(dtype, Symbol) and dtype.name == "tensorflow.string")
-    )
-    return is_string and not all(map(keeps_shape, layers))
+    return dtype is not None and _is_string_type(dtype) and not all(map(keeps_shape, layers))
+
+
+def _has_text_encoder(feed: Feed) -> bool:
+    parts = list(feed.model.value.ancestry())
+    return any(is_call(part, *HUB_LOADERS) for part in parts) and any(map(_is_string_type, parts))
+
+
+def _is_string_type(dtype: Value) -> bool:
+    return dtype.string == "string" or (isinstance(dtype, Symbol) and dtype.name == "tensorflow.string")
 
 
 def _compiled_functions(context: Context) -> list[tuple[Value, Call]]:

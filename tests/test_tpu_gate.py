@@ -1,0 +1,102 @@
+"""The TPU gate beyond its rule's examples: a real kernel, the order of loading, and the ways to open it."""
+
+import pytest
+from support.kernel import Kernel
+from support.page import Page
+
+pytestmark = pytest.mark.keras2
+
+TPU_VM = "from support import tpu as stand_in\nstand_in.make_tpu_vm()"
+IMPORT = "import tensorflow as tf"
+SET_UP = """resolver = tf.distribute.cluster_resolver.TPUClusterResolver("local")
+tf.tpu.experimental.initialize_tpu_system(resolver)"""
+STARTED = "__import__('support.tpu').tpu.has_started()"
+IS_HOOKED = "hasattr(__import__('sys').modules['tensorflow.python.eager.context'].Context.ensure_initialized, '__wrapped__')"
+
+
+def holds(page, condition):
+    return page.shell.run(f"assert {condition}").error == ""
+
+
+def test_in_a_real_kernel_the_first_op_is_blocked_until_it_is_allowed(tmp_path):
+    with Kernel(tmp_path / "new.ipynb", COLAB_TPU_ADDR="127.0.0.1:8470") as kernel:
+        blocked = kernel.run(code := f"%load_ext tfnb\n{IMPORT}\ntf.constant(1)", "first")
+        assert "remote TPU" in blocked.printed
+        assert (blocked.status, blocked.error.partition(":")[0]) == ("error", "CellBlocked")
+        [card] = blocked.cards
+        assert (card["rule"], card["status"], card["cause"]["line"]) == ("tpu-not-initialized", "blocked", 3)
+        assert (card["patches"][0]["restart"], card["patches"][0]["rerun"]) == (False, ["first"])
+        assert kernel.run(STARTED).value == "False"
+        assert "gate: block" in kernel.run("%tfnb status").printed
+        assert kernel.run("[f for f in __import__('sys').meta_path if 'tfnb' in repr(f)]").value == "[]"
+        assert kernel.run(STARTED).value == "False"
+        kernel.run("%tfnb allow")
+        assert "numpy=1" in kernel.run(code, "first").value
+        assert kernel.run(IS_HOOKED).value == "False"
+        assert "gate open: you chose to run anyway" in kernel.run("%tfnb status").printed
+
+
+def test_a_chip_with_no_tpu_build_opens_the_gate_with_a_word(tmp_path):
+    with Page(tmp_path, [IMPORT, "tf.constant(1)", "tf.constant(2)"], machine="%env COLAB_TPU_1VM=1") as page:
+        assert (page.run_all(), page.cards) == ("", [])
+        page.shell.run("import sys; sys.stdout.flush()")
+    assert (tmp_path / "output.log").read_text().count("cannot use the machine's TPU") == 1
+
+
+@pytest.mark.parametrize(("machine", "code"), [(TPU_VM, SET_UP), ("", "tf.ones(1)"), (TPU_VM, "%unload_ext tfnb")])
+def test_the_hook_goes_once_it_has_no_more_to_do(tmp_path, machine, code):
+    with Page(tmp_path, [IMPORT], machine=machine) as page:
+        page.run_all()
+        assert holds(page, IS_HOOKED)
+        assert page.shell.run(code, "next").error == ""
+        assert holds(page, f"not {IS_HOOKED} and int(tf.constant(1))")
+
+
+def test_a_set_up_cell_that_was_skipped_is_run_and_no_text_changes(tmp_path):
+    with Page(tmp_path, [IMPORT, SET_UP, "import math", "one = tf.ones(1)"], machine=TPU_VM) as page:
+        page.shell.run(IMPORT, "cell-1")
+        [card] = page.shell.run(page.cells["cell-4"], "cell-4").cards
+        [patch] = card["patches"]
+        assert (patch["edits"], patch["rerun"], patch["restart"]) == ([], ["cell-2", "cell-4"], False)
+
+
+def test_ops_that_ran_before_the_load_get_a_warning_and_a_patch_that_restarts(tmp_path):
+    cells = [IMPORT, "rows = tf.data.Dataset.range(3)", "%load_ext tfnb", "tf.ones(1)", SET_UP]
+    with Page(tmp_path, cells, tfnb=False, machine=TPU_VM) as page:
+        assert page.run_all() == ""
+        [card] = page.cards
+        assert (card["rule"], card["status"], card["cause"]["cell"]) == ("tpu-not-initialized", "warned", "cell-2")
+        [patch] = card["patches"]
+        assert patch["restart"]
+        assert patch["edits"][0]["after"] == f"{SET_UP}\n{cells[1]}"
+
+
+def test_a_failed_initialization_locks_nobody_out(tmp_path):
+    machine = "from support import tpu\ntpu.add_chip()\ntpu.install_tpu_build()"
+    with Page(tmp_path, [IMPORT, SET_UP], machine=machine) as page:
+        assert "TPUs not found" in page.run_all()
+        assert page.cards
+        assert holds(page, "int(tf.constant(1))")
+
+
+def test_run_anyway_holds_in_a_guarded_cell(tmp_path):
+    with Page(tmp_path, [IMPORT, "%%tfguard\ntf.ones(1)"], machine=TPU_VM) as page:
+        assert "CellBlocked" in page.run_all()
+        page.shell.run("%tfnb allow")
+        assert page.run_all() == ""
+
+
+def test_a_bad_setting_is_named_and_costs_only_itself(tmp_path):
+    machine = f"{TPU_VM}\nget_ipython().config.Tfnb.tpu_gate = 'blok'"
+    with Page(tmp_path, [IMPORT, "tf.ones(1)"], machine=machine) as page:
+        assert "CellBlocked" in page.run_all()
+    assert "ignores the setting Tfnb.tpu_gate" in (tmp_path / "output.log").read_text()
+
+
+def test_a_changed_configuration_that_runs_again_needs_only_a_restart(tmp_path):
+    threads = "tf.config.threading.set_intra_op_parallelism_threads({})"
+    with Page(tmp_path, [IMPORT, threads.format(1), "tf.ones(1)"]) as page:
+        page.run_all()
+        [card] = page.shell.run(threads.format(2), "cell-2").cards
+        [patch] = card["patches"]
+        assert (card["rule"], patch["edits"], patch["restart"]) == ("device-configured-late", [], True)

@@ -1,0 +1,28 @@
+"""What `%config Tfnb` and IPython's profiles can set."""
+
+from __future__ import annotations
+
+import sys
+
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets import Enum, TraitError
+from traitlets.config import Config, Configurable
+
+
+class Tfnb(Configurable):
+    tpu_gate = Enum(
+        ["block", "auto", "warn", "off"],
+        "block",
+        help="What happens to an op that would run before the TPU is initialized.",
+    ).tag(config=True)
+
+
+def read_settings(shell: InteractiveShell) -> Tfnb:
+    """A bad value costs that setting, not the load."""
+    settings = Tfnb(config=Config())
+    for name, value in shell.config.get("Tfnb", {}).items():
+        try:
+            settings.update_config(Config({"Tfnb": {name: value}}))
+        except TraitError as error:
+            print(f"tfnb ignores the setting Tfnb.{name}: {error}", file=sys.stderr)
+    return settings

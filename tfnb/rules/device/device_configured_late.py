@@ -1,0 +1,73 @@
+"""Devices or threads are configured after TensorFlow's runtime has started.
+
+The first op starts the runtime, and so do a dataset, an optimizer, `list_logical_devices` and some
+imports. From then on the visible devices, their memory and the thread pools are fixed for the life
+of the process, so moving the lines is not enough: the kernel has to restart.
+
+## Before
+
+    print(tf.reduce_sum(tf.ones(3)))
+    tf.config.experimental.set_memory_growth(gpu, True)
+
+## After
+
+    tf.config.experimental.set_memory_growth(gpu, True)
+    print(tf.reduce_sum(tf.ones(3)))
+
+## The patch
+
+It moves all such configuration, with the lines that it needs, above the statement that started the
+runtime, and restarts the kernel. If the order is already right, as when the cell was changed and
+run again, it only restarts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from tfnb.notebook.hoist import hoist
+from tfnb.notebook.values import Call
+from tfnb.rules.context import Context
+from tfnb.rules.device.first_op import first_op, recorded_start, runs_op
+from tfnb.rules.rule import Fix, Problem, rule
+
+_SETTERS = frozenset(
+    "set_memory_growth set_visible_devices set_logical_device_configuration set_virtual_device_configuration "
+    "set_intra_op_parallelism_threads set_inter_op_parallelism_threads".split()
+)
+
+
+@rule(
+    "device-configured-late",
+    r"(Physical|Virtual|Visible) devices cannot be modified after being initialized",
+    r"(Intra|Inter) op parallelism cannot be modified after initialization",
+)
+def check(context: Context) -> Iterator[Problem]:
+    program = context.program
+    setters = [call for call in context.calls("tensorflow.config.*") if call.short_name in _SETTERS]
+    failed = next((call for call in setters if context.is_failing(call)), None)
+    if failed is None:
+        return
+    first, recorded = first_op(program), recorded_start(program)
+    own = failed.at.step
+    details = ["This configuration is fixed once the runtime has started."]
+    if recorded is not None:
+        where = f"cell {program.notebook.label(recorded.run.cell)}"
+        details.append(f"The runtime started at {context.quote(recorded.site)} in {where}.")
+    is_earlier_in_step = any(_starts_runtime(call) and call.clock < failed.clock for call in own.calls)
+    if is_earlier_in_step and (first is None or program.position(first) > program.position(own)):
+        first = own
+    fixes, cause = [], failed.site
+    if first is not None and (program.position(first) < program.position(own) or is_earlier_in_step):
+        later = [c for c in setters if c.clock > failed.clock and not c.at.frame.supposed and c.site != failed.site]
+        edit = partial(hoist, set_up=[failed, *later], first=first, is_early=_starts_runtime)
+        fixes, cause = [Fix("Configure first", edit, effect="Only the order changes.", restart=True)], first.site
+    elif recorded is not None or first is not None:
+        details.append("The cells are in the right order, but this kernel did not run them in it.")
+        fixes = [Fix("Restart, and run the cells from the top", None, restart=True)]
+    yield Problem(failed, "The configuration comes after TensorFlow has started", details, cause, fixes)
+
+
+def _starts_runtime(call: Call) -> bool:
+    return runs_op(call) or (call.short_name == "list_logical_devices" and not call.at.frame.supposed)

@@ -1,0 +1,76 @@
+"""The kernel died during a cell.
+
+A crash in native code, or a kill from outside, leaves no traceback. tfnb keeps a small private
+journal of the running cell, into which Python writes its stack if the process crashes. The next
+`%load_ext tfnb` for that notebook reads it, once. A kill leaves no stack, and a restart of a busy
+kernel looks the same.
+
+## Before
+
+    tf.io.encode_png(tf.zeros((0, 0, 3), tf.uint8))
+
+## After
+
+    tf.io.encode_png(tf.zeros((1, 1, 3), tf.uint8))
+
+## The patch
+
+There is none: the card names the cell, the line and the kind of fault. Where another rule knows the
+cause of the crash, its card and patch are shown instead. Lack of memory is claimed only if Linux
+counted an out-of-memory kill in the kernel's control group after the cell began.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfnb.evidence.failure import Failure
+from tfnb.rules.context import Context
+from tfnb.rules.rule import Problem, rule
+from tfnb.runtime.events import KERNEL_DIED, KILLED_FOR_MEMORY
+
+_LOST = "All variables are lost; files that were written are still there."
+_CAUSES = {
+    "Aborted": "Native code ended the process, as TensorFlow does when one of its internal checks fails. "
+    "The reason is in the kernel's log, often on a line with `Check failed`.",
+    "Illegal instruction": "A library was built for a newer CPU than this one; TensorFlow's wheels need AVX.",
+    "Bus error": "A mapped file or shared memory ran out or changed, as when `/dev/shm` is full.",
+    "Floating": "Native code divided an integer by zero, often a size of 0.",
+}
+_BAD_ACCESS = (
+    "Native code touched memory that is not its own: a bug in that library, or an input that it did not check."
+)
+_AT_IMPORT = "It happened during an import, which points to packages that were built for other versions of each other."
+
+
+@rule("kernel-died", f"^{KERNEL_DIED}")
+def check(context: Context) -> Iterator[Problem]:
+    failure, focus = context.failure, context.program.focus
+    found = failure and failure.found(f"^{KERNEL_DIED}(.*)")
+    if not (failure and focus and found):
+        return
+    cell, fault = f"cell {context.program.notebook.label(focus.cell)}", found[1]
+    if failure.is_crash:
+        site = context.failed_site if failure.stacks[0] else None
+        title, details = f"The kernel crashed in {cell}", [_place(failure, fault), _cause(failure, fault)]
+    elif fault == KILLED_FOR_MEMORY:
+        site, title = None, f"The kernel ran out of memory in {cell}"
+        details = [
+            "Linux killed a process here for lack of memory after that cell began, and the kernel left no fault.",
+            "Hold less at once: load the data in batches, use float32 or uint8 arrays, and delete large ones early.",
+        ]
+    else:
+        site, title = None, f"The kernel stopped during {cell}"
+        details = ["It left no trace of a fault: it was killed, or restarted while it was busy."]
+    yield Problem(None, title, [*details, _LOST], site, last_resort=True)
+
+
+def _place(failure: Failure, fault: str) -> str:
+    inner = next((frame for frame in reversed(failure.library) if frame.module), None)
+    return f"The fault was “{fault}”" + (f", in `{inner.function}` of `{inner.module}`." if inner else ".")
+
+
+def _cause(failure: Failure, fault: str) -> str:
+    known = next((cause for name, cause in _CAUSES.items() if fault.startswith(name)), _BAD_ACCESS)
+    imports = any("importlib._bootstrap" in frame.file for frame in failure.library[-3:])
+    return _AT_IMPORT if imports and not fault.startswith("Illegal") else known

@@ -1,0 +1,1 @@
+"""Faults that only a TPU has."""

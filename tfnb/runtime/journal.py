@@ -1,0 +1,210 @@
+"""A private file that tells the next kernel what this one was running when it died. docs/runtime.md has the format."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import faulthandler
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from tfnb.notebook.cells import Cell, Run
+from tfnb.runtime.memory import count_memory_kills
+
+VERSION = 1
+_KEPT_SECONDS = 7 * 24 * 3600
+_COMPACT_BYTES = 1 << 20
+_KEPT_RUNS = 500
+
+
+class Owner(NamedTuple):
+    """Whose journal it is. Either may be empty; a restart keeps both."""
+
+    notebook: str
+    connection_file: str
+
+
+@dataclass(frozen=True)
+class Crash:
+    #: The last one is the run that never ended.
+    runs: tuple[Run, ...]
+    #: What `faulthandler` wrote; empty after a kill.
+    dump: str
+    killed_for_memory: bool
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "tfnb")
+
+
+class Journal:
+    """If it cannot be written, it does nothing."""
+
+    def __init__(self, owner: Owner) -> None:
+        self._owner, self._process = owner, os.getpid()
+        self._file: int | None = None
+        self._bytes_left = 0
+
+    def open(self, history: Sequence[Run]) -> None:
+        if not any(self._owner):
+            return
+        try:
+            _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._path = _folder() / f"{self._process}-{os.urandom(4).hex()}.journal"
+            self._header = {"version": VERSION, **self._owner._asdict(), "pid": self._process, "born": _born(None)}
+            self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
+        except (OSError, RuntimeError):
+            return
+        self._had_handler = faulthandler.is_enabled()
+        faulthandler.enable(self._file)
+        atexit.register(self.close)
+        if hasattr(os, "register_at_fork"):
+            # The crash of a worker is not the kernel's.
+            os.register_at_fork(after_in_child=self.close)
+        self._rewrite(history)
+
+    def close(self) -> None:
+        if self._file is None:
+            return
+        file, self._file = self._file, None
+        atexit.unregister(self.close)
+        faulthandler.disable()
+        with contextlib.suppress(OSError, ValueError):
+            if self._had_handler and sys.__stderr__:
+                faulthandler.enable(sys.__stderr__)
+        with contextlib.suppress(OSError):
+            os.close(file)
+            if os.getpid() == self._process:
+                self._path.unlink()
+
+    def start(self, run: Run, history: Sequence[Run]) -> None:
+        if self._file is not None and self._bytes_left < 0:
+            self._rewrite(history)
+        self._write({**_start_record(run), "memory_kills": count_memory_kills()})
+
+    def end(self, run: Run | None) -> None:
+        """None for a cell of which no line ran."""
+        self._write(_end_record(run))
+
+    def _rewrite(self, history: Sequence[Run]) -> None:
+        """Keeps the last whole run of each cell, and the resumed ones that stand on it."""
+        last = {run.cell: index for index, run in enumerate(history) if run.first_line == 1}
+        kept = [run for index, run in enumerate(history) if index >= last.get(run.cell, 0)][-_KEPT_RUNS:]
+        with contextlib.suppress(OSError):
+            os.ftruncate(self._file or -1, 0)
+        self._write(self._header, *(record(run) for run in kept for record in (_start_record, _end_record)))
+        self._bytes_left = _COMPACT_BYTES
+
+    def _write(self, *records: dict[str, Any]) -> None:
+        if self._file is None:
+            return
+        lines = "".join(f"{json.dumps(record)}\n" for record in records).encode()
+        self._bytes_left -= len(lines)
+        with contextlib.suppress(OSError):
+            if os.write(self._file, lines) == len(lines):
+                return
+        # On a full disk a missing end would look like a crash.
+        self.close()
+
+
+def _start_record(run: Run) -> dict[str, Any]:
+    return {"start": run.cell, "text": run.text, "first_line": run.first_line}
+
+
+def _end_record(run: Run | None) -> dict[str, Any]:
+    return {"end": bool(run), "failed_line": run and run.failed_line, "interrupted": bool(run and run.interrupted)}
+
+
+def _is_alive(header: dict[str, Any]) -> bool:
+    pid = header.get("pid")
+    born = _born(pid) if isinstance(pid, int) and pid > 0 else None
+    # A change of the system's clock shifts the time of birth a little.
+    return born is not None and abs(born - (header.get("born") or born)) < 2
+
+
+def _born(pid: int | None) -> float | None:
+    """Tells a process from a later one with its number. None if it is dead."""
+    try:
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else float(process.create_time())
+    except psutil.Error:
+        return None
+
+
+def take_crash(owner: Owner, saved: Callable[[], Sequence[Cell]]) -> Crash | None:
+    """How this notebook's last kernel died. Removes its journals, so that this is told once, and old ones."""
+    crash = None
+    for path in _journals():
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            is_old = time.time() - path.stat().st_mtime > _KEPT_SECONDS
+            with path.open(encoding="utf-8", errors="replace") as lines:
+                header = _record(lines.readline())
+                if _is_alive(header):
+                    continue
+                is_own = not is_old and header.get("version") == VERSION and _is_same_notebook(owner, header)
+                found = _read_crash(list(lines)) if is_own else None
+            if is_own or is_old:
+                path.unlink()
+            if is_own:
+                is_restart = bool(owner.connection_file) and owner.connection_file == header["connection_file"]
+                crash = found if found and (is_restart or _has_cells_of(saved(), found)) else None
+    return crash
+
+
+def _journals() -> Iterator[Path]:
+    """Oldest first."""
+    with contextlib.suppress(OSError, RuntimeError):
+        yield from sorted(_folder().glob("*.journal"), key=_changed)
+
+
+def _changed(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0
+
+
+def _is_same_notebook(owner: Owner, header: dict[str, Any]) -> bool:
+    key = "notebook" if owner.notebook and header["notebook"] else "connection_file"
+    return bool(header[key]) and header[key] == getattr(owner, key)
+
+
+def _has_cells_of(saved: Sequence[Cell], crash: Crash) -> bool:
+    """A new `Untitled.ipynb` has the path of an earlier one."""
+    ids = {run.cell for run in crash.runs}
+    return not saved or any(cell.id in ids or cell.text == crash.runs[-1].text for cell in saved)
+
+
+def _record(line: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(line)) if line.startswith("{") else {}
+    except ValueError:
+        return {}
+
+
+def _read_crash(lines: list[str]) -> Crash | None:
+    runs: list[Run] = []
+    running: dict[str, Any] = {}
+    dump: list[str] = []
+    for line in lines:
+        record = _record(line)
+        if "start" in record:
+            running, dump = record, []
+            runs.append(Run(str(record["start"]), str(record["text"]), first_line=int(record["first_line"])))
+        elif "end" in record and running:
+            running, run = {}, runs.pop()
+            runs += [replace(run, failed_line=record["failed_line"], interrupted=record["interrupted"])] * record["end"]
+        else:
+            dump.append(line)
+    if not running:
+        return None
+    before, now = running.get("memory_kills"), count_memory_kills()
+    return Crash(tuple(runs), "".join(dump), before is not None and now is not None and now > before)
