@@ -85,7 +85,12 @@ def test_a_dataset_made_before_the_connection_is_patched_after_a_crash(tmp_path)
     machine = "from support import tpu\ntpu.crash_on_early_dataset()"
     connect = """resolver = tf.distribute.cluster_resolver.TPUClusterResolver("grpc://127.0.0.1:8470")
 tf.config.experimental_connect_to_cluster(resolver)"""
-    cells = ["import tensorflow as tf", "rows = tf.data.Dataset.range(4)", connect, "tf.data.experimental.cardinality(rows)"]
+    cells = [
+        "import tensorflow as tf",
+        "rows = tf.data.Dataset.range(4)",
+        connect,
+        "tf.data.experimental.cardinality(rows)",
+    ]
     with Page(tmp_path, cells, machine=machine) as page:
         assert (page.run_all(click=True), page.errors) == ("", ["DeadKernelError"])
         assert (page.cards[0]["rule"], page.applied[0]["restart"]) == ("made-before-connection", False)
@@ -108,7 +113,11 @@ def store(journals, age_in_days=0):
 def test_a_journal_of_version_1_opens_whole(journals):
     store(journals)
     crash = take_crash(Owner("/notebooks/train.ipynb", ""), list)
-    assert crash.runs == (Run("a", "x = 1"), Run("b", "y = 2\n1 / 0", failed_line=2), Run("d", "boom()\n", first_line=1))
+    assert crash.runs == (
+        Run("a", "x = 1"),
+        Run("b", "y = 2\n1 / 0", failed_line=2),
+        Run("d", "boom()\n", first_line=1),
+    )
     assert crash.dump.startswith("Fatal Python error: Segmentation fault")
     assert list(journals.iterdir()) == []
 

@@ -11,7 +11,9 @@ IMPORT = "import tensorflow as tf"
 SET_UP = """resolver = tf.distribute.cluster_resolver.TPUClusterResolver("local")
 tf.tpu.experimental.initialize_tpu_system(resolver)"""
 STARTED = "__import__('support.tpu').tpu.has_started()"
-IS_HOOKED = "hasattr(__import__('sys').modules['tensorflow.python.eager.context'].Context.ensure_initialized, '__wrapped__')"
+IS_HOOKED = (
+    "hasattr(__import__('sys').modules['tensorflow.python.eager.context'].Context.ensure_initialized, '__wrapped__')"
+)
 
 
 def holds(page, condition):
