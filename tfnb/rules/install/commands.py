@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import re
-import sys
 from typing import NamedTuple
 
-from tfnb.rules.install.family import FAMILY, provider
-from tfnb.rules.install.requirements import family_needs, release, spelled
+from tfnb.rules.install.family import FAMILY, module_of, provider
+from tfnb.rules.install.requirements import family_needs, minor_version, release, spelled
+from tfnb.runtime.disagreements import TPU_BUILD
 from tfnb.runtime.installed import Distribution, Installed, normalized
 from tfnb.runtime.machine import Machine
 
 RESTART = "Run this, and then restart the kernel:"
 RUN_AGAIN = "Run this, and then the cell again:"
 WITH_PKG_RESOURCES = "setuptools<81"
-#: With the newest libtpu, which pip would take, `import tensorflow` aborts the process.
-_TPU_BUILD = ("tensorflow-tpu==2.20.0", "libtpu==0.0.21.1")
 _FIRST_WITHOUT_PKG_RESOURCES = (81,)
 _FIRST_TF_KERAS = (2, 14)
 
@@ -40,7 +38,7 @@ def install(module: str, on_disk: Installed, machine: Machine | None) -> Advice:
     minor = release(build.version)[:2] if build else ()
     if member.last_tensorflow and (not minor or minor > member.last_tensorflow):
         last = ".".join(map(str, member.last_tensorflow))
-        return Advice([f"It works with TensorFlow up to {last} only, so its uses have to be replaced."], [])
+        return Advice([f"`{module}` works with TensorFlow up to {last} only, so its uses have to be replaced."], [])
     if build is None:
         return Advice([], [pip(name)])
     if module in ("tf_keras", "tensorflow_hub") and minor < _FIRST_TF_KERAS:
@@ -68,8 +66,7 @@ def install(module: str, on_disk: Installed, machine: Machine | None) -> Advice:
 
 
 def _in_step(name: str, build: Distribution) -> str:
-    minor = ".".join(map(str, release(build.version)[:2]))
-    return f"{name}-nightly" if "nightly" in build.name else f"{name}=={minor}.*"
+    return f"{name}-nightly" if "nightly" in build.name else f"{name}=={minor_version(build)}.*"
 
 
 def lacks_pkg_resources(on_disk: Installed) -> bool:
@@ -88,14 +85,15 @@ def _tensorflow(on_disk: Installed, machine: Machine | None) -> Advice:
             "Keep the pin: with the newest libtpu the import kills the kernel.",
             "This pair is known to import, and is untested on a chip.",
         ]
-        return Advice(notes, [pip(*_TPU_BUILD)])
+        return Advice(notes, [pip(TPU_BUILD)])
     name, notes = "tensorflow", []
     if machine and machine.nvidia.gpus and machine.host not in ("Colab", "Kaggle"):
-        if sys.platform == "linux":
+        if machine.system != "Windows":
             name, notes = "tensorflow[and-cuda]", [f"`and-cuda` brings the libraries for the {machine.nvidia.gpus[0]}."]
         else:
             notes = ["On Windows it uses the GPU only inside WSL 2."]
     for need in family_needs(on_disk):
-        if need.module == "tensorflow" and need.versions:
+        # One that was given up would ask for a TensorFlow that a new Python cannot have.
+        if need.module == "tensorflow" and need.versions and not FAMILY[module_of(need.of.name)].last_tensorflow:
             return Advice([*notes, f"{need}."], [pip(name + spelled(need.versions))])
     return Advice(notes, [pip(name)])

@@ -72,15 +72,17 @@ def _needs_of_generated_code(failure: Failure, on_disk: Installed) -> Iterator[N
 
 def _arises_from(failure: Failure, need: Need) -> bool:
     user = module_of(need.of.name)
+    if (user, need.module) == ("tensorflow", "keras") and _cannot_reach_keras(failure):
+        return True
+    if symptoms.is_own_lookup(failure):
+        return False
     if need.module in symptoms.INCOMPATIBLE:
         is_named = failure.says(symptoms.INCOMPATIBLE[need.module]) or _ends_in(failure, need.module)
         return is_named and (symptoms.breaks_import_of(failure, user) or _is_raised_by(failure, user))
     if need.module == "tensorflow":
         return _rejects_tensorflow(failure, user)
-    if need.module in ("keras", "tf_keras"):
-        if _rejects_tensorflow(failure, need.module):
-            return user == "tensorflow" or symptoms.runs_in(failure, user)
-        return user == "tensorflow" and _cannot_reach_keras(failure)
+    if need.module in ("keras", "tf_keras") and _rejects_tensorflow(failure, need.module):
+        return user == "tensorflow" or symptoms.runs_in(failure, user)
     return False
 
 
@@ -104,6 +106,8 @@ def _rejects_tensorflow(failure: Failure, package: str) -> bool:
         return bool(asking) and under(asking[-1], package)
     if not importing or not under(importing[-1], package) or (found and not found.module):
         return False
+    if found and under(found.module, "keras"):
+        return True
     return failure.says(_AT_IMPORT, _UNDEFINED_SYMBOL, _GENCODE) and not failure.says(symptoms.INCOMPATIBLE["numpy"])
 
 

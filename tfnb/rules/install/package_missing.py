@@ -42,11 +42,16 @@ from tfnb.rules.install.family import FAMILY, module_of, provider
 from tfnb.rules.install.requirements import family_needs, spelled
 from tfnb.rules.rule import Problem, rule
 from tfnb.runtime.packages import LEGACY_SWITCH
+from tfnb.runtime.tensorflow_state import loaded
 
 _NO_TENSORBOARD = r"^TBNotInstalledError: "
 
 
-@rule("package-missing", symptoms.NO_MODULE, symptoms.NO_KERAS, symptoms.RECURSION, _NO_TENSORBOARD)
+@rule(
+    "package-missing",
+    *(symptoms.NO_MODULE, symptoms.NO_ATTRIBUTE, symptoms.NO_NAME),
+    *(symptoms.NO_KERAS, symptoms.RECURSION, _NO_TENSORBOARD),
+)
 def check(context: Context) -> Iterator[Problem]:
     failure, on_disk = context.failure, context.packages.on_disk
     module = failure and _missing_module(context, failure)
@@ -63,19 +68,23 @@ def check(context: Context) -> Iterator[Problem]:
     if advice is None:
         return
     details = [*_who_needs(context, failure, module), *advice.notes]
+    if _is_bare_folder(context, module):
+        details.insert(0, "The import found only a folder of that name, with no package in it.")
     if context.machine and context.machine.host == "Jupyter" and module == "tensorflow":
         details.insert(0, f"This kernel runs `{sys.executable}`. If TensorFlow is in another Python, change kernels.")
     if advice.commands:
         # TensorFlow and Keras look for their companions once, and do not survive half an import.
         is_half_done = symptoms.being_imported(failure) or not failure.says(rf"No module named '{module}'")
         details.append(RESTART if is_half_done or failure.says(symptoms.NO_KERAS) else RUN_AGAIN)
-    yield Problem(None, f"`{module}` is not installed", details, None, commands=advice.commands)
+    yield Problem(None, f"`{module.removeprefix('google.')}` is not installed", details, None, commands=advice.commands)
 
 
 def _missing_module(context: Context, failure: Failure) -> str | None:
     found, on_disk = symptoms.absent(failure), context.packages.on_disk
     if found and failure.says(symptoms.NO_MODULE) and (not found.module or found.path == "google.protobuf"):
         return "google.protobuf" if found.path == "google" else found.path
+    if found and _is_bare_folder(context, found.module):
+        return found.module
     if failure.says(_NO_TENSORBOARD):
         wanted = "tensorboard"
     elif symptoms.tf_keras_fails_to_load(failure) and on_disk.tensorflow:
@@ -85,6 +94,12 @@ def _missing_module(context: Context, failure: Failure) -> str | None:
     # These messages also stand for a package that is there, and broken or shadowed.
     is_there = provider(on_disk, wanted) or context.program.modules.find("tensorflow")
     return None if is_there else wanted
+
+
+def _is_bare_folder(context: Context, module: str) -> bool:
+    """With the package gone, any folder of its name imports, and is empty."""
+    is_imported = context.machine is not None and loaded(module, "__path__") is not None
+    return module in FAMILY and is_imported and loaded(module, "__file__") is None
 
 
 def _dependency(context: Context, failure: Failure, module: str) -> Advice | None:

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tfnb.rules.install.family import FAMILY, module_of, provider
+from tfnb.rules.install.family import FAMILY, Member, module_of, provider
 from tfnb.runtime.installed import Distribution, Installed, normalized
 from tfnb.runtime.machine import read_text
 
@@ -41,15 +41,32 @@ def release(version: str) -> tuple[int, ...]:
     return tuple(map(int, numbers[0].split("."))) if numbers else ()
 
 
+def minor_version(distribution: Distribution) -> str:
+    return ".".join(map(str, release(distribution.version)[:2]))
+
+
 def spelled(versions: SpecifierSet) -> str:
     """The lower bound first."""
-    return ",".join(sorted(map(str, versions), key=lambda bound: (">~=<!".index(bound[0]), bound)))
+    return ",".join(sorted(set(map(str, versions)), key=lambda bound: (">~=<!".index(bound[0]), bound)))
 
 
 def family_needs(on_disk: Installed) -> list[Need]:
     """Those of TensorFlow first."""
-    members = filter(None, (provider(on_disk, module) for module in FAMILY))
-    return [need for member in members for need in _needs(on_disk, member)]
+    needs = []
+    for module, member in FAMILY.items():
+        if found := provider(on_disk, module):
+            own = list(_needs(on_disk, found))
+            if (implied := _implied(member, found)) and not any(need.module == "tensorflow" for need in own):
+                own.append(Need(found, "tensorflow", SpecifierSet(implied), on_disk.tensorflow))
+            needs += own
+    return needs
+
+
+def _implied(member: Member, found: Distribution) -> str:
+    """Some releases, such as tf-keras 2.15.0, do not declare which TensorFlow they need."""
+    if member.in_step:
+        return f"=={minor_version(found)}.*"
+    return f"<{member.last_tensorflow[0]}.{member.last_tensorflow[1] + 1}" if member.last_tensorflow else ""
 
 
 def can_be_met(versions: SpecifierSet) -> bool:

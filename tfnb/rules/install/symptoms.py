@@ -22,10 +22,10 @@ INCOMPATIBLE = {
         r"|Unable to convert function return value to a Python type|initialization of \w+ raised unreported exception"
     ),
     "google.protobuf": (
-        r"Protobuf Gencode/Runtime|Descriptors cannot (not )?be created directly|'google\.protobuf"
+        r"Protobuf Gencode/Runtime|Descriptors cannot (not )?be created directly|(from|module|named) 'google\.protobuf"
         r"|'MessageFactory' object has no attribute|Couldn't build proto file"
     ),
-    "ml_dtypes": r"\bml_dtypes\b",
+    "ml_dtypes": r"(from|module|named) 'ml_dtypes|ml_dtypes version",
 }
 
 
@@ -58,6 +58,14 @@ def _absent(message: str) -> Absent | None:
         return Absent(found[1], found[2])
     found = re.search(NO_NAME, message)
     return Absent(found[2], found[1]) if found else None
+
+
+def is_own_lookup(failure: Failure) -> bool:
+    """Whether the person's code asked for the missing name, perhaps in a function that a library called."""
+    found = absent(failure)
+    innermost = [stack[-1] for stack in failure.stacks if stack]
+    is_written = found is not None and any({found.name, found.path} & set(stop.words) for stop in innermost)
+    return (is_written and not being_imported(failure)) or failure.says(r"in user code:")
 
 
 def runs_in(failure: Failure, package: str) -> bool:
