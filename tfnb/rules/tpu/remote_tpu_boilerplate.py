@@ -1,0 +1,124 @@
+"""The notebook looks for a remote TPU, as hosts once had them, on a machine that has its own or none.
+
+Colab and Kaggle used to run the TPU on another machine, and named it in `COLAB_TPU_ADDR` or
+`TPU_NAME`. Now the notebook runs on the TPU's own machine, those variables are gone, and the
+resolver has to be told `tpu="local"`. The customary `except ValueError` hides the error, and the
+notebook then trains on the CPU.
+
+## Before
+
+    resolver = tf.distribute.cluster_resolver.TPUClusterResolver("grpc://" + os.environ["COLAB_TPU_ADDR"])
+
+## After
+
+    resolver = tf.distribute.cluster_resolver.TPUClusterResolver("local")
+
+## The patch
+
+It is offered only on a machine with a TPU. It names `"local"` in each resolver that has no name or
+the old address, and turns each test for the old variable into one for the host's new variable.
+The printed list of workers, which a local TPU lacks, becomes `"local"` too. There is no patch if
+other code needs the address, or if other lines have initialized the TPU.
+
+The rule is tested with stand-ins for the resolver and the initialization, not on a TPU.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfnb.notebook import library
+from tfnb.notebook.values import Derived, Value
+from tfnb.rules.context import Context
+from tfnb.rules.rule import Fix, Problem, rule
+from tfnb.rules.tpu.advice import find_a_tpu
+from tfnb.rules.tpu.old_lines import OldLines
+from tfnb.runtime import tensorflow_state
+
+_NO_NAME = r"Please provide a TPU Name to connect to"
+_NO_VARIABLE = r"^KeyError: 'COLAB_TPU_ADDR'"
+_FALLBACK = r"^Remark: TPU fallback"
+#: These count only at a line that looks for the remote TPU.
+_AT_OLD_LINE = (
+    r"^KeyError: '(TPU_NAME|worker)'|^AssertionError|^TypeError: can only concatenate str \(not \"NoneType\"\)",
+    r"^(Exception|BaseException|(Runtime|System|Value|OS)Error): [^\n]*\bTPU",
+)
+_EFFECT = "The notebook uses this machine's TPU. Where there is none, an `except ValueError` no longer falls back."
+
+
+@rule("remote-tpu-boilerplate", _NO_NAME, _NO_VARIABLE, _FALLBACK, *_AT_OLD_LINE)
+def check(context: Context) -> Iterator[Problem]:
+    if not context.says(_NO_NAME, _NO_VARIABLE, _FALLBACK, *_AT_OLD_LINE):
+        return
+    old, fell_back = OldLines(context), context.says(_FALLBACK)
+    culprit = _culprit(context, old)
+    if culprit is None and not context.says(_NO_NAME, _NO_VARIABLE):
+        return
+    cause, machine = culprit.site if culprit else context.failed_site, context.machine
+    if machine is None:
+        details = ['On a TPU VM, as Colab and Kaggle now have, pass `tpu="local"` to `TPUClusterResolver`.']
+        yield Problem(None, "These lines look for a remote TPU, and found none", details, cause)
+    elif machine.tpu is None:
+        details = [f'{find_a_tpu(machine)} There, pass `tpu="local"` to `TPUClusterResolver`.']
+        yield Problem(None, "These lines need a TPU, and this machine has none", details, cause)
+    elif machine.tpu.is_remote:
+        address = f'os.environ["{machine.tpu.variable}"]'
+        address = address if machine.tpu.value.startswith("grpc://") else f'"grpc://" + {address}'
+        details = [f"Pass `tpu={address}` to `TPUClusterResolver`."]
+        yield Problem(None, "The remote TPU's address is in another variable", details, cause)
+    else:
+        title = "The notebook fell back to the CPU" if fell_back else "These lines look for a remote TPU"
+        details = [f'This machine has a {machine.tpu}, which `TPUClusterResolver` finds only as `tpu="local"`.']
+        if not context.packages.on_disk.has_tpu_build:
+            details.append("It also needs a TPU build of TensorFlow: `%tfnb status` gives the command.")
+        is_initialized = tensorflow_state.is_tpu_initialized()
+        if is_initialized and _initializes_elsewhere(context, old):
+            details.append("Other lines have initialized it, and a second time would lose its variables: remove these.")
+            yield Problem(None, title, details, cause)
+            return
+        fix = Fix("Use the local TPU", old.make_local, effect=_EFFECT, restart=is_initialized)
+        yield Problem(None, title, details, cause, [fix] if culprit else [])
+
+
+def _culprit(context: Context, old: OldLines) -> Value | None:
+    """The old line that raised, or whose failure the cell hid."""
+    program = context.program
+    if context.says(_FALLBACK):
+        ran = (value for value in (*old.reads, *old.nameless) if value.at.step in program.focus_steps)
+        return min(ran, key=lambda value: value.clock, default=None)
+    suspects = [*old.nameless, *old.addressed] if context.says(_NO_NAME) else [*old.reads, *old.worker_lists]
+    if failing := next(filter(context.is_failing, suspects), None):
+        return failing
+    return next((read for read in old.reads if _raised_for_lack_of(context, read)), None)
+
+
+def _raised_for_lack_of(context: Context, read: Value) -> bool:
+    """Whether the failure is an `assert`, a guarded `raise` or a `+` that depends on this read."""
+    stack = context.failure.stacks[0] if context.failure and context.failure.stacks else ()
+    if not stack:
+        return False
+    stop, users = stack[-1], [read]
+    for user in users:
+        users += [later for later in user.consumers if later not in users and isinstance(later, Derived)]
+    sites = [(value.site, value.at) for value in users]
+    sites += [(use.site, use.at) for value in users for use in context.program.uses_of(value)]
+    for site, at in sites:
+        if at.step is not context.program.failed_step or at.frame.name != stop.function:
+            continue
+        node = site.statement.node
+        if isinstance(node, ast.If):
+            raising = [site.at(inner) for inner in (*node.body, *node.orelse) if isinstance(inner, ast.Raise)]
+        else:
+            raising = [site.statement] * (isinstance(node, ast.Assert) or context.says("^TypeError"))
+        first = at.frame.run.first_line if at.frame.run else 1
+        lines = ([site.source.compiled_line(n, first) for n in (each.line, each.end_line)] for each in raising)
+        if any(start <= stop.line <= end for start, end in lines):
+            return True
+    return False
+
+
+def _initializes_elsewhere(context: Context, old: OldLines) -> bool:
+    stale = {*old.nameless, *old.addressed}
+    done = (call for call in context.calls(*library.ONCE_PER_KERNEL) if call.clock < context.program.now)
+    return any(stale.isdisjoint(call.ancestry()) for call in done)
