@@ -58,6 +58,12 @@ class OldLines:
         items = (item for item in self.context.program.derived("item") if item.inputs[1].string == "worker")
         return [item for item in items if not set(item.ancestry()).isdisjoint(self.resolvers)]
 
+    @property
+    def knows_local(self) -> bool:
+        """Whether some branch of the notebook is written for a TPU VM."""
+        names = filter(None, (call.value("tpu", 0) for call in self.resolvers))
+        return any(option.string == "local" for name in names for option in name.options)
+
     def make_local(self, editor: Editor) -> None:
         if self.context.calls("tensorflow.contrib.*"):
             raise CannotPatch("The notebook also uses `tf.contrib`, which TensorFlow 2 does not have.")

@@ -34,11 +34,11 @@ from tfnb.rules.context import Context
 from tfnb.rules.rule import Fix, Problem, rule
 from tfnb.rules.tpu.advice import find_a_tpu
 from tfnb.rules.tpu.old_lines import OldLines
-from tfnb.runtime import tensorflow_state
+from tfnb.runtime import events, tensorflow_state
 
 _NO_NAME = r"Please provide a TPU Name to connect to"
 _NO_VARIABLE = r"^KeyError: 'COLAB_TPU_ADDR'"
-_FALLBACK = r"^Remark: TPU fallback"
+_FALLBACK = f"^{events.TPU_FALLBACK}"
 #: These count only at a line that looks for the remote TPU.
 _AT_OLD_LINE = (
     r"^KeyError: '(TPU_NAME|worker)'|^AssertionError|^TypeError: can only concatenate str \(not \"NoneType\"\)",
@@ -85,6 +85,8 @@ def _culprit(context: Context, old: OldLines) -> Value | None:
     """The old line that raised, or whose failure the cell hid."""
     program = context.program
     if context.says(_FALLBACK):
+        if old.knows_local:
+            return None
         ran = (value for value in (*old.reads, *old.nameless) if value.at.step in program.focus_steps)
         return min(ran, key=lambda value: value.clock, default=None)
     suspects = [*old.nameless, *old.addressed] if context.says(_NO_NAME) else [*old.reads, *old.worker_lists]
