@@ -21,7 +21,8 @@ class Effects(State):
         self.note(call.digest)
         if call.stateful or call.name in ("zip", "list", "tuple"):
             call.parts += self._stateful_among(call.inputs)
-        if call.stateful or call.name == library.GRAPH_RESET or call.name.endswith("Strategy"):
+        has_identity = call.name.endswith("Strategy") or call.name.startswith("keras.metrics.")
+        if call.stateful or has_identity or call.name == library.GRAPH_RESET:
             self.place.step.renews = True
         if call.name in library.SETTINGS:
             self.write(("setting", library.SETTINGS[call.name]), call.digest)
