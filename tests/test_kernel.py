@@ -65,7 +65,7 @@ def test_unload_removes_every_hook_and_reload_adds_each_once(kernel):
 
 def test_the_card_follows_the_one_untouched_traceback(kernel):
     reply = kernel.run(FAULT, cell := new_cell())
-    assert [kind for kind, _ in reply.messages if kind in ("error", "display_data")] == ["error", "display_data"]
+    assert [kind for kind, _ in reply.messages if kind in ("error", "display_data")] == ["error", *["display_data"] * 2]
     assert reply.error.startswith("ValueError: Argument(s) not recognized")
     assert set(reply.of_type("display_data")[0]["data"]) == {CARD, "text/html", "text/plain"}
     [patch] = reply.cards[0]["patches"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -78,13 +78,13 @@ def _trained_before_raising(context: Context) -> tuple[str, ...]:
     return tuple(context.program.name_of((call.receiver or call).owner) or "a model" for call in done)
 
 
-def before_running(notebook: Notebook, run: Run, setting: Setting) -> Finding | None:
+def before_running(notebook: Notebook, run: Run, setting: Setting, muted: Container[str] = ()) -> Finding | None:
     """The first failure that this run is sure to meet."""
     program = Program(notebook, setting.modules, run)
     sure = [
         (rule, problem)
         for trigger, rule, problem in _proven(setting.context(program))
-        if not trigger.at.doubtful and trigger.at.step in program.focus_steps
+        if not trigger.at.doubtful and trigger.at.step in program.focus_steps and rule.name not in muted
     ]
     return _finding(program, *sure[0], "blocked") if sure else None
 

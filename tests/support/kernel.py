@@ -105,7 +105,8 @@ class Kernel:
         reply = self.outputs_of(request)
         reply.status = self.status_of(request)
         reply.error = next((f"{error['ename']}: {error['evalue']}" for error in reply.of_type("error")), "")
-        reply.cards = [shown["data"][CARD] for shown in reply.of_type("display_data") if CARD in shown["data"]]
+        shown = (output["data"].get(CARD, {}) for output in reply.of_type("display_data"))
+        reply.cards = [card for card in shown if "rule" in card]
         return reply
 
     def run(self, code, cell=None):

@@ -60,10 +60,10 @@ def _patch(patch: Patch, blocked: bool) -> dict[str, Any]:
 
 
 def _edit(edit: Edit) -> dict[str, Any]:
-    return {**asdict(edit), "diff": _diff(edit.before, edit.after)}
+    return {**asdict(edit), "diff": diff_rows(edit.before, edit.after)}
 
 
-def _diff(before: str, after: str) -> list[dict[str, Any]]:
+def diff_rows(before: str, after: str) -> list[dict[str, Any]]:
     """The changed lines, each with its number in the text that it belongs to."""
     old, new = ([line.rstrip("\r\n") for line in split_lines(text)] for text in (before, after))
     rows = []

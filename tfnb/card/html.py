@@ -3,47 +3,68 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any
 
-from tfnb.card.text import ALLOW_HINT, MANUAL_HINT, sentences
+from tfnb.card.text import MANUAL_HINT, hints, numbered, sentences
 
 _CARD = "border:1px solid #8886;border-left:4px solid #d9822b;border-radius:4px;padding:8px 12px;margin:6px 0"
 _CODE = "margin:0;padding:0 6px;white-space:pre-wrap;font-family:monospace"
 _COMMAND = f"{_CODE};margin-top:4px;background-color:#8882;user-select:all"
 _TINTS = {"-": "rgba(248,81,73,0.18)", "+": "rgba(46,160,67,0.18)"}
 
+Json = dict[str, Any]
 
-def as_html(card: dict[str, Any]) -> str:
-    parts = [f'<div><b>{_prose(card["title"])}</b> <small style="float:right">{escape(card["rule"])}</small></div>']
-    parts += map(_line, sentences(card))
+
+def as_html(card: Json, buttons: Callable[[Json], str] = lambda _: "", after_commands: str = "", foot: str = "") -> str:
+    """The other arguments are a host's own HTML."""
+    parts = [f'<div><b>{prose(card["title"])}</b> <small style="float:right">{escape(card["rule"])}</small></div>']
+    parts += map(line, sentences(card))
     parts += [f'<pre style="{_COMMAND}">{escape(command)}</pre>' for command in card["commands"]]
-    parts += map(_patch, (*card["patches"], *card["manual"]))
-    if card["status"] == "blocked":
-        parts.append(_line(ALLOW_HINT))
-    parts.append(f"<details><summary>Why?</summary>{_line(card['why'])}</details>")
+    parts += [after_commands, *(_patch(title, patch, buttons(patch)) for title, patch in numbered(card)), foot]
+    parts += map(note, hints(card))
+    parts.append(f"<details><summary>Why?</summary>{line(card['why'])}</details>")
+    return frame("".join(parts))
+
+
+def frame(body: str) -> str:
     # The class keeps MathJax away from dollar signs in the person's code.
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="{_CARD}">{"".join(parts)}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{_CARD}">{body}</div>'
 
 
-def _prose(text: str) -> str:
+def prose(text: str) -> str:
     return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
 
 
-def _line(text: str) -> str:
-    return f"<div>{_prose(text)}</div>"
+def line(text: str) -> str:
+    return f"<div>{prose(text)}</div>"
 
 
-def _patch(patch: dict[str, Any]) -> str:
-    parts = [f'<div style="margin:8px 0 4px"><b>{_prose(patch["title"])}</b></div>']
-    for edit in patch["edits"]:
-        parts += [_line(edit["label"])] * (len(patch["edits"]) > 1)
+def note(text: str) -> str:
+    return f'<div style="margin:4px 0"><small>{prose(text)}</small></div>'
+
+
+def diffs(edits: Sequence[Json]) -> str:
+    parts = []
+    for edit in edits:
+        parts += [line(edit["label"])] * (len(edits) > 1)
         for row in edit["diff"]:
             style = f"{_CODE};background-color:{_TINTS[row['sign']]}"
             parts.append(f'<pre style="{style}">{row["sign"]} {escape(row["text"])}</pre>')
-    parts += map(_line, filter(None, [patch["effect"], patch.get("plan", MANUAL_HINT)]))
-    parts += [f"<div><b>{_prose(warning)}</b></div>" for warning in patch.get("warnings", ())]
-    for edit in patch["edits"]:
-        summary = f"<summary>The fixed text of {_prose(edit['label'])}</summary>"
-        parts.append(f'<details>{summary}<pre style="{_CODE}">{escape(edit["after"])}</pre></details>')
     return "".join(parts)
+
+
+def texts(edits: Sequence[Json]) -> str:
+    return "".join(
+        f"<details><summary>The fixed text of {prose(edit['label'])}</summary>"
+        f'<pre style="{_COMMAND}">{escape(edit["after"])}</pre></details>'
+        for edit in edits
+    )
+
+
+def _patch(title: str, patch: Json, buttons: str) -> str:
+    parts = [f'<div style="margin:8px 0 4px"><b>{prose(title)}</b></div>', diffs(patch["edits"])]
+    parts += map(line, filter(None, [patch["effect"], patch.get("plan", MANUAL_HINT)]))
+    parts += [f"<div><b>{prose(warning)}</b></div>" for warning in patch.get("warnings", ())]
+    return "".join([*parts, buttons, texts(patch["edits"])])

@@ -4,22 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from typing import Any, Protocol
+from typing import Any
 
+from tfnb.hosts.desk import Desk, Json
 from tfnb.notebook.cells import Cell
 
 TARGET = "tfnb"
 log = logging.getLogger("tfnb")
-
-
-class Desk(Protocol):
-    """What a page may ask of the kernel. None of it runs the person's code."""
-
-    token: str
-
-    def take_cells(self, cells: list[Cell]) -> None: ...
-    def refreshed(self, card_id: str) -> dict[str, Any] | None: ...
-    def allow(self, card_id: str | None = None) -> bool: ...
 
 
 class LabChannel:
@@ -30,20 +21,29 @@ class LabChannel:
         if self._manager is not None:
             self._manager.register_target(TARGET, self._opened)
 
+    @property
+    def is_open(self) -> bool:
+        return bool(self._comms)
+
+    def send(self, message: Json) -> None:
+        """To the page that connected last: after a reload the older comms are listed still, and lead nowhere."""
+        self._comms[-1].send(message)
+
     def close(self) -> None:
         if self._manager is not None:
             with contextlib.suppress(KeyError):
                 self._manager.unregister_target(TARGET, self._opened)
-        for comm in self._comms:
+        for comm in list(self._comms):
             comm.close()
 
-    def _opened(self, comm: Any, _message: dict[str, Any]) -> None:
+    def _opened(self, comm: Any, _message: Json) -> None:
         self._comms.append(comm)
         comm.on_msg(lambda message: self._received(comm, message["content"]["data"]))
+        comm.on_close(lambda _: self._comms.remove(comm))
         comm.send({"type": "hello", "token": self._desk.token})
 
-    def _received(self, comm: Any, request: dict[str, Any]) -> None:
-        reply: dict[str, Any] = {}
+    def _received(self, comm: Any, request: Json) -> None:
+        reply: Json = {}
         try:
             reply = self._answer(request)
         except Exception:
@@ -51,11 +51,16 @@ class LabChannel:
         if isinstance(request, dict) and "request" in request:
             comm.send({"type": "reply", "request": request["request"], **reply})
 
-    def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
+    def _answer(self, request: Json) -> Json:
         if "cells" in request:
             self._desk.take_cells([Cell(str(cell["id"]), str(cell["text"])) for cell in request["cells"]])
+        if "muted" in request:
+            self._desk.muted_by_page = frozenset(map(str, request["muted"]))
         if request["type"] == "refresh":
-            return {"bundle": self._desk.refreshed(str(request["card"]))}
+            from tfnb.card import bundle
+
+            card = self._desk.refreshed(str(request["card"]))
+            return {"bundle": card and bundle(card)}
         if request["type"] == "allow":
             return {"allowed": self._desk.allow(str(request["card"]))}
-        return {}
+        return self._desk.state() if request["type"] == "state" else {}

@@ -9,13 +9,18 @@ from weakref import WeakKeyDictionary
 from IPython.core.interactiveshell import InteractiveShell
 
 from tfnb import __version__
-from tfnb.hosts.jupyterlab import LabChannel
+from tfnb.hosts.colab import Colab
+from tfnb.hosts.colab_page import is_colab
+from tfnb.hosts.desk import Host
+from tfnb.hosts.jupyter import Jupyter
 from tfnb.hosts.saved import SavedNotebook
+from tfnb.hosts.terminal import Terminal
 from tfnb.kernel import guard, magics
+from tfnb.kernel.commands import Commands
 from tfnb.kernel.faults import harmless
 from tfnb.kernel.history import History
 from tfnb.kernel.session import Session
-from tfnb.kernel.settings import read_settings
+from tfnb.kernel.settings import Tfnb, read_settings
 from tfnb.kernel.tpu_gate import TpuGate
 from tfnb.kernel.watcher import Watcher, running_cell
 from tfnb.runtime import report
@@ -31,22 +36,24 @@ def load(shell: InteractiveShell) -> None:
     shell.configurables.append(settings)
     undo.callback(_remove, shell, "configurables", settings)
     inputs = shell.history_manager.input_hist_raw if shell.history_manager else []
-    session = Session(shell, History(saved, inputs[:-1] if cell and cell.store_history else inputs))
+    history = History(saved, inputs[:-1] if cell and cell.store_history else inputs)
+    session = Session(shell, history, settings)
+    host = _host(shell, session, settings)
+    undo.callback(host.close)
     owner = Owner(saved.name and str(Path(shell.starting_dir or "", saved.name)), _connection_file(shell))
-    gate, journal = TpuGate(settings, shell.user_global_ns), Journal(owner)
-    watcher = Watcher(shell, session, gate, journal)
-    _hook(shell, watcher, undo)
-    for kind, name, function in magics.of(session, gate):
-        shell.register_magic_function(function, kind, name)
-        undo.callback(shell.magics_manager.magics[kind].pop, name, None)
-    undo.callback(LabChannel(getattr(shell, "kernel", None), session).close)
+    gate, journal = TpuGate(settings, shell.user_global_ns, lambda rule: rule in session.muted), Journal(owner)
+    history.ask_host, session.describe_gate = host.read_cells, lambda: gate.state
+    watcher = Watcher(shell, session, host, gate, journal)
+    _hook(shell, watcher, host, undo)
+    magics.register(shell, Commands(session, host, settings, watcher.step_aside), undo)
     with harmless():
         undo.callback(gate.remove)
         watcher.late_load = gate.arm()
     with harmless():
-        watcher.crash = take_crash(owner, saved.cells)
+        crash = take_crash(owner, saved.cells)
         undo.callback(journal.close)
-        journal.open(session.history.runs)
+        journal.open(history.runs)
+        watcher.crash_card = session.explain_crash(crash) if crash else None
     if cell is not None:
         with harmless():
             print(f"tfnb {__version__}: {report.headline()}")
@@ -58,13 +65,28 @@ def unload(shell: InteractiveShell) -> None:
         undo.close()
 
 
-def _hook(shell: InteractiveShell, watcher: Watcher, undo: ExitStack) -> None:
+def _host(shell: InteractiveShell, session: Session, settings: Tfnb) -> Host:
+    if is_colab(shell):
+        with harmless():
+            return Colab(shell, session)
+    if getattr(shell, "kernel", None) is None:
+        return Terminal(shell, session)
+    return Jupyter(shell, session, lambda: settings.widgets and not is_colab(shell))
+
+
+def _hook(shell: InteractiveShell, watcher: Watcher, host: Host, undo: ExitStack) -> None:
     for event, hook in (("pre_run_cell", watcher.before_cell), ("post_run_cell", watcher.after_cell)):
         shell.events.register(event, hook)
         undo.callback(shell.events.unregister, event, hook)
-    # First, so that IPython's own clean-up then sees the cell without the marker.
-    shell.input_transformers_cleanup.insert(0, guard.hide_marker)
-    undo.callback(_remove, shell, "input_transformers_cleanup", guard.hide_marker)
+
+    def transform(lines: list[str]) -> list[str]:
+        with harmless():
+            lines = host.transform(lines)
+        return guard.hide_marker(lines)
+
+    # First, so that IPython's own clean-up then sees the cell as it is to run.
+    shell.input_transformers_cleanup.insert(0, transform)
+    undo.callback(_remove, shell, "input_transformers_cleanup", transform)
     shell.ast_transformers.append(stopper := guard.Stopper(watcher.should_stop))
     undo.callback(_remove, shell, "ast_transformers", stopper)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import FrameType
@@ -14,9 +14,10 @@ from IPython.core.interactiveshell import InteractiveShell
 from tfnb import diagnose
 from tfnb.evidence.failure import Failure, Stop
 from tfnb.evidence.fault_dump import read_fault_dump
-from tfnb.finding import Finding, Status
+from tfnb.finding import Edit, Finding, Plan, Status
 from tfnb.notebook.cells import Notebook, Run
 from tfnb.notebook.modules import LocalModules
+from tfnb.notebook.plan import Planner
 from tfnb.notebook.program import Program
 from tfnb.notebook.source import Site
 from tfnb.rules.tpu.set_up import describe_fallback
@@ -41,8 +42,8 @@ class Inquiry:
         status: Status = "blocked" if failure.says(events.OP_STOPPED) else "failed"
         return diagnose.after_failure(notebook, failure, self._setting(), status)
 
-    def foresee(self, notebook: Notebook, run: Run) -> Finding | None:
-        return diagnose.before_running(notebook, run, self._setting())
+    def foresee(self, notebook: Notebook, run: Run, muted: Container[str]) -> Finding | None:
+        return diagnose.before_running(notebook, run, self._setting(), muted)
 
     def remark(self, event: str | Exception) -> Failure:
         """It has none of the person's frames, so a card may keep it."""
@@ -63,6 +64,24 @@ class Inquiry:
 
     def replan(self, finding: Finding, notebook: Notebook, focus: Run) -> Finding:
         return diagnose.replanned(finding, notebook, focus, _modules())
+
+    def plan(self, notebook: Notebook, focus: Run, edits: Sequence[Edit]) -> Plan:
+        return Planner(notebook, _modules(), focus).plan(edits)
+
+    def post(
+        self,
+        notebook: Notebook,
+        focus: Run,
+        error: Exception | None,
+        finding: Finding | None,
+        runtime: Sequence[tuple[str, str]],
+    ) -> str:
+        from tfnb.forum import write_post
+
+        setting = self._setting()
+        own = next((run for run in reversed(notebook.history) if run == focus), focus)
+        failure = None if error is None else self._failure(error)
+        return write_post(setting.context(Program(notebook, setting.modules, own), failure), finding, runtime)
 
     def tpu_fallback(self, notebook: Notebook) -> str:
         return describe_fallback(Program(notebook, _modules()))

@@ -1,36 +1,27 @@
-"""`%tfnb`, and the help and misuse of `%%tfguard`."""
+"""Registers `%tfnb` with its completion, and the help and misuse of `%%tfguard`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Literal
+from contextlib import ExitStack
+from typing import Any
 
 from IPython.core.error import UsageError
 
-from tfnb.kernel.session import Session
-from tfnb.kernel.tpu_gate import TpuGate
-from tfnb.runtime.report import Report
+from tfnb.kernel.commands import Commands
 
 
-def of(session: Session, gate: TpuGate) -> list[tuple[Literal["line", "cell"], str, Callable[..., None]]]:
-    def allow() -> None:
-        if not session.allow():
-            raise UsageError("No cell is blocked, so there is nothing to allow.")
-        print("The blocked cell will be let through once. Run it again.")
-
-    def status() -> None:
-        print(Report.gather(gate.state, session.inquiry.tpu_fallback(session.history.notebook())).text())
-
+def register(shell: Any, commands: Commands, undo: ExitStack) -> None:
     def tfnb(line: str) -> None:
-        """`%tfnb status` describes the runtime. `%tfnb allow` lets the cell that was stopped last run once."""
-        command = {"allow": allow, "status": status}.get(line.split("#")[0].strip())
-        if command is None:
-            raise UsageError(f"`%tfnb {line.strip()}` is not a command. The commands are `allow` and `status`.")
-        command()
+        commands.run(line)
 
     def tfguard(line: str, cell: str) -> None:
         """Check the cell before it runs, and stop it if it is sure to fail. Takes no arguments."""
         # A well-formed marker never gets here: `guard.hide_marker` has removed it.
         raise UsageError(f"%%tfguard takes no arguments, but got `{line.strip()}`. The cell has not run.")
 
-    return [("line", "tfnb", tfnb), ("cell", "tfguard", tfguard)]
+    tfnb.__doc__ = commands.help()
+    for kind, function in (("line", tfnb), ("cell", tfguard)):
+        shell.register_magic_function(function, kind)
+        undo.callback(shell.magics_manager.magics[kind].pop, function.__name__, None)
+    shell.set_hook("complete_command", lambda shell, event: commands.complete(shell, event), str_key="%tfnb")
+    undo.callback(shell.strdispatchers["complete_command"].strs.pop, "%tfnb", None)

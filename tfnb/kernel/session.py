@@ -1,4 +1,4 @@
-"""The cards that this kernel has shown, and how each is made again.
+"""Makes the cards, and answers a host's questions about them.
 
 The analysis is imported at the first failure or guarded cell, so that loading tfnb stays quick.
 """
@@ -8,35 +8,27 @@ from __future__ import annotations
 import secrets
 import sys
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from tfnb.finding import Finding
+from tfnb.finding import Edit, Finding, Plan
+from tfnb.hosts.desk import Json
+from tfnb.kernel.cards import Card, Cards
 from tfnb.kernel.history import History
-from tfnb.notebook.cells import Cell, Run, anonymous_id
-from tfnb.notebook.magics import split_lines
+from tfnb.kernel.settings import Tfnb
+from tfnb.notebook.cells import Cell, Notebook, Run, anonymous_id
 from tfnb.runtime.journal import Crash
+from tfnb.runtime.report import Report
+from tfnb.runtime.tensorflow_state import has_started
 
 if TYPE_CHECKING:
     from tfnb.kernel.inquiry import Inquiry
 
-_MOST_CARDS = 50
 _LIBRARIES = ("tensorflow", "keras", "tf_keras")
-
-Json = dict[str, Any]
-
-
-@dataclass
-class _Card:
-    finding: Finding
-    focus: Run
-    #: Finds the cause anew. It holds only while the history has the length `ran`; None for a dead kernel's.
-    diagnose: Callable[[Run], Finding | None]
-    ran: int | None
 
 
 def _may_concern_tensorflow(run: Run, error: Exception) -> bool:
@@ -45,40 +37,63 @@ def _may_concern_tensorflow(run: Run, error: Exception) -> bool:
     return imported or isinstance(error, ImportError) or any(library in run.text for library in _LIBRARIES)
 
 
+def _borrow_error(identity: int) -> Exception | None:
+    """From `sys.last_value`: tfnb itself keeps no traceback alive."""
+    last = getattr(sys, "last_value", None)
+    return last if isinstance(last, Exception) and id(last) == identity else None
+
+
 class Session:
-    def __init__(self, shell: InteractiveShell, history: History) -> None:
+    def __init__(self, shell: InteractiveShell, history: History, settings: Tfnb) -> None:
         #: Tells this kernel's cards from those that a notebook has stored.
         self.token = secrets.token_hex(16)
         self.busy = False
-        self.history = history
-        self._shell = shell
-        self._cards: dict[str, _Card] = {}
-        self._allowed: _Card | None = None
-        self._warned: set[tuple[str, str, str]] = set()
+        self.history, self.accepted = history, history.accepted
+        self.muted_by_page: frozenset[str] = frozenset()
+        self.describe_gate: Callable[[], str] = str
+        self._shell, self._settings = shell, settings
+        self._cards = Cards()
+        self._allowed: Card | None = None
+        #: The last run that failed or got a card, and the identity of its exception.
+        self._trouble: tuple[Run, int] | None = None
         # With subshells, a page's messages arrive on another thread.
         self._lock = threading.RLock()
 
     @cached_property
-    def inquiry(self) -> Inquiry:
+    def _inquiry(self) -> Inquiry:
         from tfnb.kernel.inquiry import Inquiry
 
         return Inquiry(self._shell)
 
+    @property
+    def muted(self) -> frozenset[str]:
+        return self.muted_by_page.union(self._settings.muted)
+
+    # Around a cell
+
     def run_of(self, cell_id: str | None, text: str, count: int | None) -> Run:
-        """A host resumes a cell by sending the end of its text."""
         with self._lock:
-            for card in reversed(self._cards.values()):
-                for patch in card.finding.patches:
-                    if (resume := patch.plan.resume) and resume.cell == cell_id:
-                        whole = next((edit.after for edit in patch.edits if edit.cell == cell_id), card.focus.text)
-                        if "".join(split_lines(whole)[resume.line - 1 :]) == text:
-                            return Run(resume.cell, whole, count, resume.line)
-        return Run(cell_id or anonymous_id(text), text, count)
+            return replace(self._cards.resumed(cell_id, text) or Run(cell_id or anonymous_id(text), text), count=count)
+
+    def begin(self, run: Run) -> str | None:
+        """Returns the rule against which the person chose to run this cell."""
+        with self._lock:
+            self.busy = True
+            self._cards.close_those_of(run)
+            card = self._allowed
+            if card is None or not card.is_about(run.cell):
+                return None
+            self._allowed = None
+            return card.finding.rule
 
     def record(self, run: Run, error: BaseException | None) -> Run:
         with self._lock:
-            self.history.runs.append(run if error is None else self.inquiry.with_failed_line(run, error))
-            return self.history.runs[-1]
+            run = self.history.add(run if error is None else self._inquiry.with_failed_line(run, error))
+            if isinstance(error, Exception) and "%tfnb" not in run.text:
+                self._trouble = run, id(error)
+            return run
+
+    # New cards
 
     def explain(self, run: Run, error: BaseException) -> Json | None:
         """The card of the run that was recorded last."""
@@ -87,99 +102,122 @@ class Session:
         identity = id(error)
 
         def again(focus: Run) -> Finding | None:
-            # The frames are borrowed from `sys.last_value`: tfnb itself keeps no traceback alive.
-            last = getattr(sys, "last_value", None)
-            is_same = isinstance(last, Exception) and id(last) == identity
-            return self.inquiry.explain(self.history.notebook(focus), last) if last and is_same else None
+            last = _borrow_error(identity)
+            return self._inquiry.explain(self.history.notebook(focus), last) if last is not None else None
 
         with self._lock:
-            return self._issue(self.inquiry.explain(self.history.notebook(run), error), run, again)
+            return self._issue(self._inquiry.explain(self.history.notebook(run), error), run, again)
 
     def check(self, run: Run) -> Json | None:
         """The card of a guarded cell that is sure to fail."""
 
         def foresee(focus: Run) -> Finding | None:
             *runs, focus = (notebook := self.history.notebook(focus, pending=True)).history
-            return self.inquiry.foresee(replace(notebook, history=tuple(runs), pending=focus), focus)
+            return self._inquiry.foresee(replace(notebook, history=tuple(runs), pending=focus), focus, self.muted)
 
         with self._lock:
             return self._issue(foresee(run), run, foresee)
 
     def warn(self, run: Run, event: str | Exception) -> Json | None:
-        """The card for what happened in a cell that did not fail of it; once for each text of the cell."""
-        failure = self.inquiry.remark(event)
+        """The card for what happened in a cell that did not fail of it; once for each run."""
+        failure = self._inquiry.remark(event)
 
         def find(focus: Run) -> Finding | None:
             pending = self.history.runs[-1:] != [focus]
-            return self.inquiry.warn(self.history.notebook(focus, pending), failure)
+            return self._inquiry.warn(self.history.notebook(focus, pending), failure)
 
         with self._lock:
             finding = find(run)
-            if finding is None or (key := (finding.title, run.cell, run.text)) in self._warned:
-                return None
-            self._warned.add(key)
-            return self._issue(finding, run, find)
+            shown = [card.finding.title for card in self._cards if card.is_open and card.is_about(run.cell)]
+            return None if finding is None or finding.title in shown else self._issue(finding, run, find)
 
     def explain_crash(self, crash: Crash) -> Json | None:
-        runs, failure = self.inquiry.crash(crash)
+        runs, failure = self._inquiry.crash(crash)
 
         def find(_focus: Run) -> Finding | None:
-            return self.inquiry.explain_crash(self.history.notebook_of_dead_kernel(runs), failure)
+            return self._inquiry.explain_crash(self.history.notebook_of_dead_kernel(runs), failure)
 
         with self._lock:
             return self._issue(find(runs[-1]), runs[-1], find, lasting=True)
 
-    def allow(self, card_id: str | None = None) -> bool:
-        with self._lock:
-            chosen = (card for key, card in reversed(self._cards.items()) if card_id in (None, key))
-            self._allowed = next((card for card in chosen if card.finding.status == "blocked"), None)
-            return self._allowed is not None
-
-    def take_allowance(self, run: Run) -> str | None:
-        """The rule against which the person chose to run this cell."""
-        with self._lock:
-            card = self._allowed
-            if card is None or card.focus.cell != run.cell:
-                return None
-            self._allowed = None
-            return card.finding.rule
-
-    def take_cells(self, cells: list[Cell]) -> None:
-        with self._lock:
-            ids = self.history.take_cells(cells)
-            for card in self._cards.values() if ids else ():
-                card.focus = replace(card.focus, cell=ids.get(card.focus.cell, card.focus.cell))
-
-    def refreshed(self, card_id: str) -> Json | None:
-        """The card's output, made again for the cells and the state of this moment."""
-        from tfnb.card import bundle
-
-        with self._lock:
-            card = self._cards.get(card_id)
-            if card is None:
-                return None
-            if card.ran is None:
-                card.finding = card.diagnose(card.focus) or card.finding
-            else:
-                finding = card.diagnose(card.focus) if not self.busy and card.ran == len(self.history.runs) else None
-                card.finding = finding or self.inquiry.replan(
-                    card.finding, self.history.notebook(card.focus), card.focus
-                )
-            return bundle(self._json(card_id))
-
     def _issue(
         self, finding: Finding | None, focus: Run, diagnose: Callable[[Run], Finding | None], lasting: bool = False
     ) -> Json | None:
-        if finding is None:
+        if finding is None or finding.rule in self.muted:
             return None
-        card_id = secrets.token_hex(8)
-        self._cards[card_id] = _Card(finding, focus, diagnose, None if lasting else len(self.history.runs))
-        if len(self._cards) > _MOST_CARDS:
-            del self._cards[next(iter(self._cards))]
-        return self._json(card_id)
+        ran = None if lasting else len(self.history.runs)
+        self._cards.add(card := Card(finding, focus, self.history.as_known(focus).cell, diagnose, ran))
+        if self._trouble is None or self._trouble[0] is not focus:
+            self._trouble = focus, 0
+        return card.as_json(self.token)
 
-    def _json(self, card_id: str) -> Json:
-        from tfnb.card.contract import as_json
+    # For hosts
 
-        card = self._cards[card_id]
-        return as_json(card.finding, card_id, self.token, card.focus.cell)
+    def notebook(self) -> Notebook:
+        with self._lock:
+            return self.history.notebook(next((card.focus for card in reversed(list(self._cards))), None))
+
+    def take_cells(self, cells: list[Cell]) -> None:
+        with self._lock:
+            self._cards.rename_cells(self.history.take_cells(cells))
+
+    def card(self, card_id: str) -> Json | None:
+        """As it was shown last."""
+        card = self._cards.by_id.get(card_id)
+        return card.as_json(self.token) if card else None
+
+    def forget(self, card_id: str) -> None:
+        self._cards.by_id.pop(card_id, None)
+
+    def refreshed(self, card_id: str) -> Json | None:
+        """The card, made again for the cells and the state of this moment."""
+        with self._lock:
+            card = self._cards.by_id.get(card_id)
+            if card is None:
+                return None
+            is_fresh = card.ran is None or (not self.busy and card.ran == len(self.history.runs))
+            finding = card.diagnose(card.focus) if is_fresh else None
+            if finding is None and card.ran is not None:
+                focus = self.history.as_known(card.focus)
+                finding = self._inquiry.replan(card.finding, self.history.notebook(card.focus), focus)
+            card.finding = finding or card.finding
+            return card.as_json(self.token)
+
+    def plan(self, card_id: str, edits: Sequence[Edit]) -> Plan:
+        with self._lock:
+            card = self._cards.by_id.get(card_id)
+            if card is None:
+                return Plan()
+            return self._inquiry.plan(self.history.notebook(card.focus), self.history.as_known(card.focus), edits)
+
+    def allow(self, card_id: str | None = None) -> bool:
+        with self._lock:
+            blocked = [card for card in self._cards if card_id in (None, card.id) and card.finding.status == "blocked"]
+            self._allowed = blocked[-1] if blocked else None
+            return bool(blocked)
+
+    def problems(self) -> list[Json]:
+        with self._lock:
+            cards = (card for card in self._cards if card.is_open and card.finding.rule not in self.muted)
+            return [card.as_json(self.token) for card in cards if not self.history.is_deleted(card.cell)]
+
+    def report(self, thorough: bool = False) -> Report:
+        """A `thorough` one reads the cells, and may ask TensorFlow for its devices."""
+        fallback = self._inquiry.tpu_fallback(self.notebook()) if thorough else ""
+        return Report.gather(self.describe_gate(), fallback, ask_tensorflow=thorough or has_started())
+
+    def state(self) -> Json:
+        report = self.report()
+        disagreements = [{"sentence": found.sentence, "command": found.command} for found in report.disagreements]
+        runtime = {"rows": [list(row) for row in report.rows], "disagreements": disagreements}
+        return {"runtime": runtime, "problems": self.problems(), "muted": list(self._settings.muted)}
+
+    def post(self) -> str | None:
+        """Markdown about the last trouble."""
+        with self._lock:
+            if self._trouble is None:
+                return None
+            run, identity = self._trouble
+            finding = next((card.finding for card in reversed(list(self._cards)) if card.focus == run), None)
+            notebook, focus = self.history.notebook(run), self.history.as_known(run)
+            return self._inquiry.post(notebook, focus, _borrow_error(identity), finding, self.report().rows)

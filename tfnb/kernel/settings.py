@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from IPython.core.interactiveshell import InteractiveShell
-from traitlets import Enum, TraitError
+from traitlets import Bool, Enum, List, TraitError, Unicode
 from traitlets.config import Config, Configurable
 
 
@@ -15,6 +15,10 @@ class Tfnb(Configurable):
         "block",
         help="What happens to an op that would run before the TPU is initialized.",
     ).tag(config=True)
+    muted = List(Unicode(), help="The rules that show no card, and stop no cell.").tag(config=True)
+    widgets = Bool(True, help="Show ipywidgets buttons under a card, where the page has none of its own.").tag(
+        config=True
+    )
 
 
 def read_settings(shell: InteractiveShell) -> Tfnb:

@@ -38,10 +38,11 @@ class Passage:
 
 
 class TpuGate:
-    def __init__(self, settings: Tfnb, namespace: dict[str, Any]) -> None:
+    def __init__(self, settings: Tfnb, namespace: dict[str, Any], is_muted: Callable[[str], bool]) -> None:
         #: None between cells, when no card could explain a stop.
         self.passage: Passage | None = None
         self._settings, self._namespace = settings, namespace
+        self._is_muted = is_muted
         self._hooks = tensorflow_hooks.TensorFlowHooks(self)
         self._process = os.getpid()
         #: Why ops pass; None while the gate is armed.
@@ -139,6 +140,8 @@ class TpuGate:
         packages = Packages.installed()
         if self._settings.tpu_gate == "off":
             return "Tfnb.tpu_gate is off"
+        if self._is_muted(RULE):
+            return f"{RULE} is muted"
         if packages.backend != "tensorflow":
             return f"Keras runs on {packages.backend}"
         if tensorflow_state.other_framework_holds_tpu():

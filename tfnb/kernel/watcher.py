@@ -9,13 +9,15 @@ from functools import partial
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
+from tfnb.hosts.desk import Host, Json
+from tfnb.hosts.request import requested_cell
 from tfnb.kernel import tpu_gate
 from tfnb.kernel.faults import harmless
 from tfnb.kernel.guard import is_guarded
-from tfnb.kernel.session import Json, Session
+from tfnb.kernel.session import Session
 from tfnb.kernel.tpu_gate import Passage, TpuGate
 from tfnb.notebook.cells import Run
-from tfnb.runtime.journal import Crash, Journal
+from tfnb.runtime.journal import Journal
 
 
 @dataclass
@@ -32,11 +34,12 @@ class _Running:
 
 
 class Watcher:
-    def __init__(self, shell: InteractiveShell, session: Session, gate: TpuGate, journal: Journal) -> None:
+    def __init__(self, shell: InteractiveShell, session: Session, host: Host, gate: TpuGate, journal: Journal) -> None:
+        self._host = host
         self._shell, self._session, self._gate, self._journal = shell, session, gate, journal
         self._running: _Running | None = None
         #: What the load found. It waits for a cell that can show it.
-        self.crash: Crash | None = None
+        self.crash_card: Json | None = None
         self.late_load: str | None = None
 
     def join(self, info: ExecutionInfo) -> None:
@@ -46,17 +49,30 @@ class Watcher:
     def before_cell(self, info: ExecutionInfo, is_under_way: bool = False) -> None:
         # `%%capture` and `%rerun` run a cell inside the cell; they store no history for it.
         if self._running is not None and not info.store_history:
-            return
+            if not getattr(info, "cell_id", None):
+                return
+            # A host runs a cell of a patch's plan, from a request that was not silent.
+            self.step_aside()
         with harmless():
             text, session = info.raw_cell or "", self._session
-            run = session.run_of(self._cell_id(info), text, self._count(info, is_under_way))
-            allowed = session.take_allowance(run)
+            cell_id = getattr(info, "cell_id", None) or requested_cell(self._shell)
+            run = session.run_of(cell_id and str(cell_id), text, self._count(info, is_under_way))
+            with harmless():
+                run = run if is_under_way else self._host.before_cell(run)
+            allowed = session.begin(run)
             passage = self._gate.passage = Passage(allowed == tpu_gate.RULE, partial(self._warn, run))
-            unchecked = is_guarded(text) and not is_under_way and allowed in (None, tpu_gate.RULE)
+            unchecked = (
+                is_guarded(text) and run.first_line == 1 and not is_under_way and allowed in (None, tpu_gate.RULE)
+            )
             self._running = _Running(info, run, getattr(sys, "last_value", None), unchecked, passage)
-            session.busy = True
             self._journal.start(run, session.history.runs)
             self._show_news(run)
+
+    def step_aside(self) -> None:
+        """Stops watching the running cell, which only starts others."""
+        if self._running is not None:
+            self._running, self._session.busy, self._gate.passage = None, False, None
+            self._journal.end(None)
 
     def should_stop(self) -> str | None:
         """Why the running cell must not start."""
@@ -105,11 +121,11 @@ class Watcher:
                 self._show(card)
                 card = self._session.warn(run, event)
         self._show(card)
+        self._host.after_cell(run)
 
     def _show_news(self, run: Run) -> None:
-        crash, late_load, self.crash, self.late_load = self.crash, self.late_load, None, None
-        if crash is not None:
-            self._show(self._session.explain_crash(crash))
+        card, late_load, self.crash_card, self.late_load = self.crash_card, self.late_load, None, None
+        self._show(card)
         if late_load is not None:
             self._warn(run, late_load)
 
@@ -118,21 +134,12 @@ class Watcher:
 
     def _show(self, card: Json | None) -> None:
         if card is not None:
-            from tfnb.card import bundle
-
-            self._shell.display_pub.publish(bundle(card))
+            self._host.show(card)
 
     def _count(self, info: ExecutionInfo, is_stored: bool) -> int | None:
         """`execution_count` moves on before the cell in some versions of IPython, and after it in others."""
         inputs = self._shell.history_manager.input_hist_raw if self._shell.history_manager else None
         return len(inputs) - is_stored if inputs and info.store_history else None
-
-    def _cell_id(self, info: ExecutionInfo) -> str | None:
-        if cell_id := getattr(info, "cell_id", None):
-            return str(cell_id)
-        parent = getattr(self._shell, "parent_header", None) or {}
-        metadata = parent.get("metadata", {})
-        return metadata.get("cellId") or metadata.get("colab", {}).get("cell_id") or None
 
 
 def running_cell() -> ExecutionInfo | None:

@@ -101,7 +101,7 @@ def _outlives_kernel(source: Source) -> bool:
     """Whether a new kernel needs nothing from this cell. The host loads tfnb itself."""
     magics = [source.magic_at(node.value) if isinstance(node, ast.Expr) else None for node in source.statements]
     return source.parses and all(
-        magic and (magic.name in _LASTING_MAGICS or magic.text.split()[1:] == ["tfnb"]) for magic in magics
+        magic and (magic.name in (*_LASTING_MAGICS, "%tfnb") or magic.text.split()[1:] == ["tfnb"]) for magic in magics
     )
 
 

@@ -1,0 +1,101 @@
+"""The patches that the person has accepted where no page can rewrite a cell at the click."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from tfnb.notebook.cells import Cell
+
+_MOST_PATCHES = 50
+
+
+@dataclass(eq=False)
+class Change:
+    cell: str
+    before: str
+    after: str
+    label: str
+    #: The kernel goes by `after`, whatever the page or the file says.
+    in_kernel: bool = False
+    in_text: bool = False
+    #: The page has been asked to rewrite the cell.
+    asked: bool = False
+
+
+@dataclass(eq=False)
+class Accepted:
+    number: int
+    card: str
+    title: str
+    changes: list[Change]
+    restart: bool = False
+    resume_cell: str | None = None
+    #: The cells that the person still has to run, each with its label.
+    to_run: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def waiting(self) -> list[Change]:
+        return [change for change in self.changes if not change.in_text]
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.patches: list[Accepted] = []
+        self._numbers = count(1)
+
+    @property
+    def waiting(self) -> list[Accepted]:
+        """Those that are not yet in the notebook's text."""
+        return [patch for patch in self.patches if patch.waiting]
+
+    def of_card(self, card_id: str) -> Accepted | None:
+        return next((patch for patch in self.patches if patch.card == card_id), None)
+
+    def add(self, card_id: str, patch: dict[str, Any]) -> Accepted:
+        changes = [Change(edit["cell"], edit["before"], edit["after"], edit["label"]) for edit in patch["edits"]]
+        # Of two patches for one text, the later one holds.
+        for earlier in self.waiting:
+            for old in earlier.waiting:
+                for new in (new for new in changes if (new.cell, new.before) == (old.cell, old.before)):
+                    new.asked = old.asked and new.after == old.after
+                    earlier.changes.remove(old)
+        resume = patch["resume"] and patch["resume"]["cell"]
+        return self._append(Accepted(next(self._numbers), card_id, patch["title"], changes, patch["restart"], resume))
+
+    def find(self, number: int | None) -> Accepted | None:
+        """The last one, if no number is given."""
+        return next((patch for patch in reversed(self.patches) if number in (None, patch.number)), None)
+
+    def drop(self, patch: Accepted) -> Accepted | None:
+        """Returns the patch that takes back what has reached the text."""
+        self.patches.remove(patch)
+        back = [Change(done.cell, done.after, done.before, done.label) for done in patch.changes if done.in_text]
+        return self._append(Accepted(next(self._numbers), "", f"Undo: {patch.title}", back)) if back else None
+
+    def changes(self) -> Iterator[tuple[Accepted, Change]]:
+        return ((patch, change) for patch in self.patches for change in patch.changes)
+
+    def latest_text(self, change: Change) -> str:
+        """With the later patches that build on it."""
+        text = change.after
+        for _, later in self.changes():
+            if (later.cell, later.before) == (change.cell, text) and later.in_kernel:
+                text = later.after
+        return text
+
+    def as_the_kernel_has_them(self, cells: Sequence[Cell]) -> list[Cell]:
+        texts = {cell.id: cell.text for cell in cells}
+        for _, change in self.changes():
+            if change.in_kernel:
+                # A host may send other ids than those in the file.
+                ids = [change.cell] if change.cell in texts else texts
+                if found := next((cell for cell in ids if texts[cell] == change.before), None):
+                    texts[found] = change.after
+        return [Cell(cell.id, texts[cell.id]) for cell in cells] if self.patches else list(cells)
+
+    def _append(self, patch: Accepted) -> Accepted:
+        self.patches = [*self.patches, patch][-_MOST_PATCHES:]
+        return patch

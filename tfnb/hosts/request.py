@@ -1,0 +1,29 @@
+"""The execute request that the kernel is handling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def current_request(shell: Any) -> dict[str, Any]:
+    """Empty in a terminal, and while the kernel handles another kind of message, such as a widget's."""
+    message = getattr(shell, "parent_header", None) or {}
+    return dict(message) if message.get("header", {}).get("msg_type") == "execute_request" else {}
+
+
+def requested_cell(shell: Any) -> str | None:
+    metadata = current_request(shell).get("metadata") or {}
+    return metadata.get("cellId") or metadata.get("colab", {}).get("cell_id") or None
+
+
+def is_requested_text(shell: Any, text: str) -> bool:
+    content = current_request(shell).get("content", {})
+    return "code" in content and not content.get("silent") and content["code"].strip() == text.strip()
+
+
+def ask_to_rewrite(shell: Any, old: str, new: str) -> None:
+    """Asks the page to replace the running cell's text. At any other time this would overwrite the next cell to run."""
+    if is_requested_text(shell, old):
+        # Without `clear_output`, Notebook 6 clears what the cell has printed.
+        payload = {"source": "set_next_input", "text": new, "replace": True, "clear_output": False}
+        shell.payload_manager.write_payload(payload)

@@ -1,0 +1,69 @@
+"""The cards that this kernel has shown, and which of them are still open."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tfnb.finding import Finding
+from tfnb.notebook.cells import Run
+from tfnb.notebook.magics import split_lines
+
+_MOST_CARDS = 50
+
+
+@dataclass
+class Card:
+    finding: Finding
+    #: The run that it is about, and the id by which the notebook knows that cell.
+    focus: Run
+    cell: str
+    #: Finds the cause anew. It holds only while the history has the length `ran`; None for a dead kernel's.
+    diagnose: Callable[[Run], Finding | None]
+    ran: int | None
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    is_open: bool = True
+
+    def is_about(self, cell_id: str) -> bool:
+        return cell_id in (self.cell, self.focus.cell)
+
+    def as_json(self, token: str) -> dict[str, Any]:
+        from tfnb.card.contract import as_json
+
+        return as_json(self.finding, self.id, token, self.cell)
+
+
+class Cards:
+    def __init__(self) -> None:
+        self.by_id: dict[str, Card] = {}
+
+    def __iter__(self) -> Iterator[Card]:
+        """Oldest first."""
+        return iter(list(self.by_id.values()))
+
+    def add(self, card: Card) -> None:
+        self.by_id[card.id] = card
+        if len(self.by_id) > _MOST_CARDS:
+            del self.by_id[next(iter(self.by_id))]
+
+    def close_those_of(self, run: Run) -> None:
+        """If the fault is still there, the run gets a new card."""
+        for card in self:
+            card.is_open = card.is_open and not card.is_about(run.cell)
+
+    def rename_cells(self, ids: dict[str, str]) -> None:
+        for card in self if ids else ():
+            card.focus = replace(card.focus, cell=ids.get(card.focus.cell, card.focus.cell))
+            card.cell = ids.get(card.cell, card.cell)
+
+    def resumed(self, cell_id: str | None, text: str) -> Run | None:
+        """A host resumes a cell by sending the end of its text."""
+        for card in reversed(list(self)):
+            for patch in card.finding.patches:
+                if (resume := patch.plan.resume) and resume.cell == cell_id:
+                    whole = next((edit.after for edit in patch.edits if edit.cell == cell_id), card.focus.text)
+                    if "".join(split_lines(whole)[resume.line - 1 :]) == text:
+                        return Run(resume.cell, whole, first_line=resume.line)
+        return None
