@@ -6,10 +6,11 @@ import re
 from typing import NamedTuple
 
 from tfnb.rules.install.family import FAMILY, module_of, provider
-from tfnb.rules.install.requirements import family_needs, minor_version, release, spelled
+from tfnb.rules.install.requirements import family_needs, minor_version, spelled
 from tfnb.runtime.disagreements import TPU_BUILD
 from tfnb.runtime.installed import Distribution, Installed, normalized
 from tfnb.runtime.machine import Machine
+from tfnb.runtime.packages import release
 
 RESTART = "Run this, and then restart the kernel:"
 RUN_AGAIN = "Run this, and then the cell again:"

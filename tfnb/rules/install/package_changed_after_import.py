@@ -36,10 +36,11 @@ from tfnb.rules.install import files, symptoms
 from tfnb.rules.install.commands import RESTART
 from tfnb.rules.install.family import module_of
 from tfnb.rules.install.remedies import remedy
-from tfnb.rules.install.requirements import Need, family_needs, release
+from tfnb.rules.install.requirements import Need, family_needs
 from tfnb.rules.rule import Fix, Problem, rule
 from tfnb.runtime.installed import Distribution, Installed
 from tfnb.runtime.machine import read_text
+from tfnb.runtime.packages import release
 from tfnb.runtime.tensorflow_state import loaded
 
 _VERSION_FILES = ("__init__.py", "version.py", "_version.py", "src/version.py")

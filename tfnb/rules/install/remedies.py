@@ -6,8 +6,9 @@ from packaging.specifiers import SpecifierSet
 
 from tfnb.rules.install.commands import Advice, install, pip
 from tfnb.rules.install.family import FAMILY, module_of
-from tfnb.rules.install.requirements import Need, can_be_met, family_needs, release, spelled
+from tfnb.rules.install.requirements import Need, can_be_met, family_needs, spelled
 from tfnb.runtime.installed import Installed
+from tfnb.runtime.packages import release
 
 
 def remedy(need: Need, on_disk: Installed) -> Advice:

@@ -13,6 +13,7 @@ from packaging.version import Version
 from tfnb.rules.install.family import FAMILY, Member, module_of, provider
 from tfnb.runtime.installed import Distribution, Installed, normalized
 from tfnb.runtime.machine import read_text
+from tfnb.runtime.packages import release
 
 
 class Need(NamedTuple):
@@ -33,12 +34,6 @@ class Need(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.of} needs `{self.name}{spelled(self.versions)}`"
-
-
-def release(version: str) -> tuple[int, ...]:
-    """Empty for a version that does not start with a number."""
-    numbers = re.match(r"\d+(\.\d+)*", version)
-    return tuple(map(int, numbers[0].split("."))) if numbers else ()
 
 
 def minor_version(distribution: Distribution) -> str:
