@@ -1,0 +1,7 @@
+"""A failure as Markdown for a forum or a bug report, without data, secrets or home paths."""
+
+from __future__ import annotations
+
+from tfnb.forum.post import write_post
+
+__all__ = ["write_post"]
