@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from tfnb.evidence.datasets import stages
 from tfnb.notebook.editor import Editor
 from tfnb.notebook.models import Feed
 from tfnb.notebook.rewrite import CannotPatch
-from tfnb.notebook.routes import Usage, is_display
+from tfnb.notebook.routes import Usage, is_display, varies
 from tfnb.notebook.source import Site
 from tfnb.notebook.values import Argument, Call, Class, Derived, Items, Value
 from tfnb.rules.context import Context
@@ -88,25 +88,40 @@ def shrink(context: Context, batching: Batching, factor: int, trains: bool, edit
         editor.add_argument(call.site, f"batch_size={size // factor}")
         shared = None
     else:
+        if varies(argument.value) or _is_swept(context, call, argument):
+            raise CannotPatch("The size comes from a loop or a list: leave this one, and larger ones, out.")
         usage = Usage.of(call, argument)
         site = editor.place_for(usage, [usage], lambda user: _follows_size(user, argument.value, trains))
         shared = argument.value if site == argument.value.site else None
         if shared is None and _is_part_of_shape(context, argument.value):
             raise CannotPatch
         _divide(site, factor, editor)
+
+    def changes(other: Batching | None) -> TypeGuard[Batching]:
+        is_shared = other is not None and other.argument is not None and other.argument.value is shared
+        return other is not None and (is_shared or other.site == batching.site)
+
+    counts = [(count, other) for count, other in _cuts(context) if changes(other)]
     for feed in context.feeds:
-        other = batching_of(context, feed)
-        if other is None or not (other.site == batching.site or (other.argument and other.argument.value is shared)):
+        if changes(fed := batching_of(context, feed)):
+            if _has_fixed_batch(feed.model.value):
+                raise CannotPatch("The model is built for this batch size: change it there too.")
+            counts += [(steps, fed) for steps in _steps(feed)]
+    for count, other in counts:
+        if count.value.constant in (None, -1) or _adapts(count.value, other.call, shared):
             continue
-        if _has_fixed_batch(feed.model.value):
-            raise CannotPatch("The model is built for this batch size: change it there too.")
-        for count in _counts(feed, other):
-            if _adapts(count.value, other.call, shared):
-                continue
-            passed_on = argument and shared is None and site != argument.site
-            if size % factor or count.spread or passed_on:
-                raise CannotPatch
-            _multiply(count.site, factor, editor)
+        passed_on = argument and shared is None and site != argument.site
+        if size % factor or count.spread or passed_on:
+            raise CannotPatch
+        _multiply(count.site, factor, editor)
+
+
+def _is_swept(context: Context, call: Call, argument: Argument) -> bool:
+    """Whether a loop tries several sizes, whose results are then compared."""
+    sites = argument.value.site.outwards()
+    in_list = any(isinstance(site.node, ast.List | ast.Tuple) for site in sites)
+    rounds = [other for other in context.program.values_at(call.site) if other.at.step is call.at.step]
+    return in_list and len(rounds) > 1
 
 
 def _follows_size(user: Value, size: Value, trains: bool) -> bool:
@@ -130,13 +145,22 @@ def _has_fixed_batch(model: Value) -> bool:
     return any(layer.option(name) is not None for layer in layers for name in _FIXED_BATCH if layer.argument(name))
 
 
-def _counts(feed: Feed, batching: Batching) -> Iterator[Argument]:
-    """The arguments that count this feed's batches."""
+def _steps(feed: Feed) -> Iterator[Argument]:
     names = ("validation_steps",) if feed.is_validation else ("steps_per_epoch", "steps")
-    found = [feed.call.argument(name) for name in names]
-    later = [call for call in stages(feed.x.value) if call.clock > batching.call.clock]
-    found += [call.argument("count", 0) for call in later if call.method in ("take", "skip")]
-    return (count for count in found if count and count.value.constant not in (None, -1))
+    return filter(None, map(feed.call.argument, names))
+
+
+def _cuts(context: Context) -> Iterator[tuple[Argument, Batching]]:
+    """Each `take` and `skip` that counts batches. If one of a pair kept its count, the two parts would overlap."""
+    fed = {stage for feed in context.feeds for stage in stages(feed.x.value)}
+    for call in context.calls(".take", ".skip"):
+        count, batching = call.argument("count", 0), batching_in(context, call)
+        if count is None or batching is None or call.receiver is None:
+            continue
+        is_split = any(other.method == "skip" for other in call.receiver.methods)
+        is_peek = count.value.constant == 1 and call not in fed and not is_split
+        if not is_peek:
+            yield count, batching
 
 
 def _adapts(count: Value, maker: Call, shared: Value | None) -> bool:

@@ -29,7 +29,7 @@ from functools import partial
 from math import prod
 
 from tfnb.notebook.models import Feed, is_model
-from tfnb.notebook.values import Value
+from tfnb.notebook.values import Call, Value
 from tfnb.rules.context import Context
 from tfnb.rules.device.allocations import Request, Weight, amount, layer_with, read_request, weights_of
 from tfnb.rules.device.batches import Batching, batching_of, batching_of_loop, shrink
@@ -52,8 +52,8 @@ _LEAST_TENSOR, _LEAST_PROGRAM = 2**20, 2**26
 #: Taken where the device's memory is not known.
 _AMPLE_MEMORY = 2**37
 _SHRINK_LAYER = (
-    "A smaller batch does not help. Give it fewer units or a smaller input; "
-    "after convolutions, `GlobalAveragePooling2D` in place of `Flatten` does that."
+    "A smaller batch does not help. Give the layer fewer units, or a smaller input or vocabulary. "
+    "After convolutions, `GlobalAveragePooling2D` gives a far smaller input than `Flatten`."
 )
 _HELD_ELSEWHERE = "Earlier models in this kernel, and other kernels, hold memory until they are restarted."
 
@@ -124,6 +124,9 @@ def _large_layer(
     is_built_now = context.says(_DRAWS_WEIGHT) or any(not is_model(call.callee) for call in building)
     shape = named.shape if named else request.shape
     made = next(filter(None, (layer_with(context, owner, shape) for owner in (*building[-1:], *owners))), None)
+    applied = building[-1].callee if building and context.says(_DRAWS_WEIGHT) else None
+    if made is None and isinstance(applied, Call) and applied.name.startswith("keras.layers."):
+        made = applied
     if named is None and not (made and is_built_now and request.size >= _LEAST_TENSOR):
         return None
     layer = context.quote(made.site) if made else f"The layer `{named and named.layer}`"
@@ -204,7 +207,8 @@ def _no_single_cause(context: Context, request: Request, weights: list[Weight]) 
         largest = max(weights, key=lambda weight: weight.size)
         total = amount(sum(weight.size for weight in weights))
         details.append(f"The weights come to {total}; the largest, {largest.shape}, is in `{largest.layer}`.")
+    if request.size > (request.capacity or _AMPLE_MEMORY):
+        return Problem(None, "This is too large for the memory", details, context.failed_site)
+    details.append(_HELD_ELSEWHERE)
     has_gpu = context.machine is not None and bool(context.machine.nvidia.gpus)
-    if request.size <= (request.capacity or _AMPLE_MEMORY):
-        details.append(_HELD_ELSEWHERE)
     return Problem(None, "The memory is full", details, context.failed_site, commands=["!nvidia-smi"] * has_gpu)
