@@ -12,6 +12,7 @@ from tfnb.notebook.routes import is_display
 from tfnb.notebook.source import Site
 from tfnb.notebook.values import Call, Derived, Either, Symbol, Value, is_call
 from tfnb.rules.context import Context
+from tfnb.runtime.packages import release
 
 RESOLVER = "tensorflow.distribute.cluster_resolver.TPUClusterResolver"
 _RESOLVERS = (RESOLVER, f"{RESOLVER}.connect")
@@ -19,6 +20,7 @@ _RESOLVERS = (RESOLVER, f"{RESOLVER}.connect")
 _TAKE_A_RESOLVER = ("tensorflow.tpu.experimental.initialize_tpu_system", "tensorflow.distribute.TPUStrategy")
 _ADDRESS_VARIABLES = ("COLAB_TPU_ADDR", "TPU_NAME")
 _VM_VARIABLES = ("COLAB_TPU_1VM", "ISTPUVM")
+_BROKEN_CONNECT = (2, 15)
 _LOCAL = '"local"'
 
 
@@ -67,6 +69,9 @@ class OldLines:
     def make_local(self, editor: Editor) -> None:
         if self.context.calls("tensorflow.contrib.*"):
             raise CannotPatch("The notebook also uses `tf.contrib`, which TensorFlow 2 does not have.")
+        build = self.context.packages.on_disk.tensorflow
+        if build and release(build.version)[:2] == _BROKEN_CONNECT and self.context.calls(f"{RESOLVER}.connect"):
+            raise CannotPatch(f"`connect` fails in {build}: make the resolver, and call `initialize_tpu_system` on it.")
         for call in self.nameless:
             if call in self.resolvers:
                 editor.set_argument(call, "tpu", _LOCAL, 0)
