@@ -34,6 +34,8 @@ def test_the_whole_card_as_text():
         "Runs cells [2] and [3] (from line 4) again.",
         "Restarts the kernel: every variable is lost, and made again.",
         "Discards the training of `model`, and runs that training again.",
+        "",
+        "`%tfnb apply` accepts the patch.",
     ]
 
 

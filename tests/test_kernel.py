@@ -216,3 +216,35 @@ def test_a_page_gets_the_token_and_a_card_made_for_its_own_cells(kernel):
     assert say("comm_msg", {"type": "refresh", "request": 2, "card": "forged"})["bundle"] is None
     assert say("comm_msg", {"type": "allow", "request": 3, "card": card["id"]})["allowed"] is False
     assert say("comm_msg", {"type": "refresh", "request": 4, "cells": 7}) == {"type": "reply", "request": 4}
+
+
+@pytest.mark.parametrize(
+    ("typed", "completed"),
+    [
+        ("%tfnb sta", "%tfnb status"),
+        ("%tfnb mute stac", "%tfnb mute stacked-rnn"),
+        ("%tfnb why label-lo", "%tfnb why label-loss-mismatch"),
+    ],
+)
+def test_commands_and_rule_names_complete(kernel, typed, completed):
+    answer = kernel.content_of(kernel.send("complete_request", {"code": typed, "cursor_pos": len(typed)}))
+    assert completed in [typed[: answer["cursor_start"]] + match for match in answer["matches"]]
+
+
+def test_the_sidebar_gets_the_open_problems_and_the_keyboard_reaches_the_page(kernel):
+    def state(**more):
+        kernel.send("comm_msg", {"comm_id": "sidebar", "data": {"type": "state", "request": 1, **more}})
+        return kernel.next_comm_message()
+
+    kernel.send("comm_open", {"comm_id": "sidebar", "target_name": "tfnb", "data": {}})
+    kernel.next_comm_message()
+    failed = kernel.run(FAULT, cell := new_cell())
+    assert (state()["problems"], failed.of_type("comm_open")) == (failed.cards, [])
+    assert dict(state()["runtime"]["rows"])["Keras"].startswith("3.")
+    [sent] = kernel.run("%tfnb apply").of_type("comm_msg")
+    assert sent["data"] == {"type": "apply", "card": failed.cards[0], "patch": 0}
+    assert state(muted=["old-optimizer-argument"])["problems"] == []
+    assert state(muted=[], cells=[{"id": "another", "text": ""}])["problems"] == []
+    assert state(cells=[{"id": cell, "text": FAULT}])["problems"] == failed.cards
+    kernel.run("pass", cell)
+    assert state()["problems"] == []

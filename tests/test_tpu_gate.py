@@ -41,7 +41,6 @@ def test_in_a_real_kernel_the_first_op_is_blocked_until_it_is_allowed(tmp_path):
 def test_a_chip_with_no_tpu_build_opens_the_gate_with_a_word(tmp_path):
     with Page(tmp_path, [IMPORT, "tf.constant(1)", "tf.constant(2)"], machine="%env COLAB_TPU_1VM=1") as page:
         assert (page.run_all(), page.cards) == ("", [])
-        page.shell.run("import sys; sys.stdout.flush()")
     assert (tmp_path / "output.log").read_text().count("cannot use the machine's TPU") == 1
 
 

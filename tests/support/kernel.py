@@ -16,6 +16,7 @@ class Reply(Outcome):
     status: str = ""
     #: The iopub messages, as (type, content).
     messages: list = field(default_factory=list)
+    payloads: list = field(default_factory=list)
 
     def of_type(self, kind):
         return [content for name, content in self.messages if name == kind]
@@ -30,10 +31,10 @@ class Reply(Outcome):
 
 
 class Kernel:
-    def __init__(self, notebook, **environment):
+    def __init__(self, notebook, arguments=(), **environment):
         self._manager = KernelManager()
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
-        self._manager._kernel_spec = KernelSpec(argv=argv, language="python")
+        self._manager._kernel_spec = KernelSpec(argv=[*argv, *arguments], language="python")
         variables = {**os.environ, "JPY_SESSION_NAME": str(notebook), **environment}
         self._manager.start_kernel(cwd=str(notebook.parent), env=variables)
         self._connect()
@@ -77,11 +78,18 @@ class Kernel:
         reply = Reply()
         while True:
             message = self._client.get_iopub_msg(timeout=CELL_SECONDS)
+            self.overhear(message)
             if message["parent_header"].get("msg_id") != request:
                 continue
             if message["content"].get("execution_state") == "idle":
                 return reply
             reply.messages.append((message["msg_type"], message["content"]))
+
+    def overhear(self, message):
+        """For a page that answers the kernel while a cell runs."""
+
+    def answer(self, value):
+        self._client.stdin_channel.send(self._client.session.msg("input_reply", {"value": value}))
 
     def next_comm_message(self):
         while (message := self._client.get_iopub_msg(timeout=CELL_SECONDS))["msg_type"] != "comm_msg":
@@ -89,9 +97,12 @@ class Kernel:
         return message["content"]["data"]
 
     def status_of(self, request):
+        return self.content_of(request)["status"]
+
+    def content_of(self, request):
         while (answer := self._client.get_shell_msg(timeout=CELL_SECONDS))["parent_header"]["msg_id"] != request:
             continue
-        return answer["content"]["status"]
+        return answer["content"]
 
     def wait_until_it_runs_cells(self):
         """After an error the kernel aborts requests for a moment."""
@@ -103,7 +114,8 @@ class Kernel:
 
     def reply_to(self, request):
         reply = self.outputs_of(request)
-        reply.status = self.status_of(request)
+        content = self.content_of(request)
+        reply.status, reply.payloads = content["status"], content.get("payload", [])
         reply.error = next((f"{error['ename']}: {error['evalue']}" for error in reply.of_type("error")), "")
         shown = (output["data"].get(CARD, {}) for output in reply.of_type("display_data"))
         reply.cards = [card for card in shown if "rule" in card]

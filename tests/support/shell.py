@@ -119,4 +119,6 @@ def _serve(pipe, notebook, loopback_only):
         result = shell.run_cell(code, store_history=store_history, cell_id=cell)
         if not result.success and not outcome.error:
             outcome.error = repr(result.error_before_exec or result.error_in_exec)
+        sys.stdout.flush()
+        sys.stderr.flush()
         pipe.send(outcome)

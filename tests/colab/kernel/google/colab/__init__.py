@@ -1,0 +1,1 @@
+"""A stand-in for Colab's kernel package, written from the shapes of its messages."""

@@ -1,0 +1,104 @@
+"""Hosts with neither tfnb's extension nor Colab's page: a button accepts, and the next run rewrites."""
+
+import pytest
+from support.kernel import Kernel
+from support.needs import KERAS
+from support.page import save_notebook
+
+pytestmark = [pytest.mark.xdist_group("swap"), pytest.mark.skipif(KERAS != 3, reason="uses faults of Keras 3")]
+
+LOAD = "%reload_ext tfnb\nimport keras, numpy as np"
+OPTIONS, USE = "options = dict(lr=0.1)", "optimizer = keras.optimizers.SGD(**options)"
+#: The id that each kind of page sends with a cell.
+HOSTS = {
+    "Lab": lambda cell: cell,
+    "VS Code": lambda cell: f"vscode-notebook-cell:/a.ipynb#{cell}",
+    "no ids": lambda _: None,
+}
+
+
+class Notebook:
+    def __init__(self, kernel, path, sent_id):
+        self.kernel, self.path, self.sent_id = kernel, path, sent_id
+
+    def run_all(self, *texts):
+        self.cells = {f"c{number}": text for number, text in enumerate([LOAD, *texts])}
+        save_notebook(self.cells, self.path)
+        return [self.run(cell) for cell in self.cells][-1]
+
+    def run(self, cell):
+        reply = self.kernel.run(self.cells[cell], self.sent_id(cell))
+        for payload in reply.payloads:
+            assert (payload["replace"], payload["clear_output"]) == (True, False)
+            self.cells[cell] = payload["text"]
+        return reply
+
+    def click(self, reply, label):
+        """Returns the row's status line."""
+        opened = reply.of_type("comm_open")
+        [button] = [comm for comm in opened if comm["data"]["state"].get("description") == label]
+        message = {"comm_id": button["comm_id"], "data": {"method": "custom", "content": {"event": "click"}}}
+        updates = self.kernel.outputs_of(self.kernel.send("comm_msg", message)).of_type("comm_msg")
+        return updates[-1]["data"]["state"]["value"]
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    path = tmp_path_factory.mktemp("swap") / "a.ipynb"
+    with Kernel(path) as kernel:
+        yield kernel, path
+
+
+@pytest.fixture(params=HOSTS)
+def notebook(started, request):
+    started[0].run("%reset -f\nget_ipython().history_manager.reset(False)")
+    return Notebook(*started, HOSTS[request.param])
+
+
+def test_the_accepted_cell_is_rewritten_at_its_next_run_and_no_other(notebook):
+    failed = notebook.run_all(OPTIONS, USE)
+    assert "Accepted. Run cell" in notebook.click(failed, "Accept the patch")
+    assert notebook.kernel.run("other = 1", notebook.sent_id("other")).payloads == []
+    assert "1. Rename" in notebook.kernel.run("%tfnb status").printed
+    assert "tfnb rewrote this cell" in notebook.run("c1").printed
+    assert (notebook.cells["c1"], notebook.run("c2").status) == ("options = dict(learning_rate=0.1)", "ok")
+    assert "Rename" not in notebook.kernel.run("%tfnb status").printed
+    assert "Undone" in notebook.click(failed, "Undo")
+    notebook.run("c1")
+    assert (notebook.cells["c1"], notebook.kernel.run("list(options)").value) == (OPTIONS, "['lr']")
+
+
+def test_a_cell_that_was_edited_after_the_click_runs_as_it_is(notebook):
+    notebook.click(notebook.run_all(OPTIONS, USE), "Accept the patch")
+    notebook.cells["c1"] = "options = dict(momentum=0.5)"
+    assert (notebook.run("c1").payloads, notebook.kernel.run("list(options)").value) == ([], "['momentum']")
+
+
+def test_the_failed_cell_resumes_and_its_next_fault_is_patched_in_the_new_text(notebook):
+    model = "net = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])\nnet.compile('sgd', 'mse')"
+    last = "net.fit(np.ones((2, 2)), np.ones(2), verbose=0)\nnet.save('net')\nnet.predict(np.ones(2), verbose=0)"
+    notebook.run_all(model, last)
+    for line in (2, 3):
+        assert "Accepted" in notebook.kernel.run("%tfnb apply").printed
+        assert f"from line {line}" in (reply := notebook.run("c2")).printed
+    assert (reply.status, notebook.kernel.run("int(net.optimizer.iterations)").value) == ("ok", "1")
+    assert "net.keras" in notebook.cells["c2"]
+
+
+def test_before_a_restart_the_cells_are_rewritten_and_not_run(notebook):
+    threads = "tf.config.threading.set_inter_op_parallelism_threads(3)"
+    failed = notebook.run_all("import tensorflow as tf\nruns = [tf.ones(1)]", threads + "\nprint('ran')")
+    assert "runs nothing. Then restart" in notebook.click(failed, "Accept the patch")
+    replies = [notebook.run("c1"), notebook.run("c2")]
+    assert [reply.status for reply in replies] == ["ok", "ok"]
+    assert (threads in notebook.cells["c1"], notebook.cells["c2"]) == (True, "print('ran')")
+    assert replies[1].printed.endswith("Now restart the kernel, and run the notebook from the top.\n")
+
+
+def test_run_anyway_and_the_setting_that_hides_the_buttons(notebook):
+    blocked = notebook.run_all("%%tfguard\nprint('started')\nkeras.optimizers.SGD(lr=1)")
+    notebook.click(blocked, "Run anyway")
+    notebook.kernel.run("%config Tfnb.widgets = False")
+    again = notebook.run("c1")
+    notebook.kernel.run("%config Tfnb.widgets = True")
+    assert (again.printed, len(again.cards), again.of_type("comm_open")) == ("started\n", 1, [])
