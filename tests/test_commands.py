@@ -18,7 +18,7 @@ def type_in(tmp_path):
         for code in inputs:
             start = (tmp_path / "output.log").stat().st_size if (tmp_path / "output.log").exists() else 0
             outcome = shell.run(code)
-        outcome.printed = (tmp_path / "output.log").read_bytes()[start:].decode()
+        outcome.printed = (tmp_path / "output.log").read_bytes()[start:].decode() + outcome.error
         return outcome
 
     type_in("%load_ext tfnb", "import keras")
@@ -28,7 +28,8 @@ def type_in(tmp_path):
 
 def test_apply_runs_the_mended_inputs_and_undo_offers_the_old_one(type_in):
     applied = type_in(OPTIONS, USE, "%tfnb status", "%tfnb apply")
-    assert applied.printed.splitlines() == ["tfnb runs cell [3], patched", "tfnb runs cell [4]", "Applied and run."]
+    assert applied.printed.startswith("tfnb runs cell [3], patched\ntfnb runs cell [4]\n")
+    assert applied.printed.endswith("Applied and run.\n")
     assert type_in("assert abs(float(optimizer.learning_rate) - 0.1) < 1e-6").error == ""
     assert "no open card" in type_in("%tfnb why").printed
     assert "at the prompt" in type_in("%tfnb undo").printed

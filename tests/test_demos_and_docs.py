@@ -12,6 +12,7 @@ DEMOS = {
     "01-tour": [("label-loss-mismatch", "failed"), ("model-file-name", "failed"), ("missing-batch-axis", "blocked")],
     "02-hub-and-keras3": [("hub-layer-in-keras3", "failed")],
     "03-restart": [("eager-execution-disabled", "failed")],
+    "04-colab-check": [("old-optimizer-argument", "failed")],
 }
 
 

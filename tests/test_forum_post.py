@@ -266,34 +266,14 @@ def test_a_fence_is_longer_than_the_backticks_in_its_cell(text):
     assert f"\n`````python\n{text}\n`````\n" in post_of_source([text])
 
 
-REPORT = """
-def report():
-    import sys
-    from dataclasses import replace
-    from tfnb.forum import write_post
-    from tfnb.kernel.inquiry import Inquiry
-    from tfnb.notebook.cells import Notebook, Run
-    from tfnb.notebook.program import Program
-    from tfnb.runtime.report import Report
-
-    inquiry, error, notebook = Inquiry(get_ipython()), sys.last_value, Notebook.of({texts!r})
-    runs = [Run(cell.id, cell.text, count) for count, cell in enumerate(notebook.cells, 1)]
-    runs[-1] = inquiry.with_failed_line(runs[-1], error)
-    notebook, setting = replace(notebook, history=tuple(runs)), inquiry._setting()
-    context = setting.context(Program(notebook, setting.modules, runs[-1]), inquiry._failure(error))
-    with open("post.md", "w", encoding="utf-8") as file:
-        file.write(write_post(context, inquiry.explain(notebook, error), Report.gather().rows))
-report()
-"""
-
-
 def post_of_failure(folder, texts):
     """The post for a notebook whose last cell fails, and the error as it was raised."""
     with Page(folder, texts) as page:
         error = page.run_all()
         assert error.startswith(f"cell-{len(texts)}")
-        assert page.shell.run(REPORT.format(texts=texts)).error == ""
-    return (folder / "post.md").read_text(encoding="utf-8"), error
+        start = (folder / "output.log").stat().st_size
+        assert page.shell.run("%tfnb report").error == ""
+    return (folder / "output.log").read_bytes()[start:].decode(), error
 
 
 IMPORTS = "import numpy as np\nimport tensorflow as tf\nfrom tensorflow import keras"
@@ -307,9 +287,9 @@ def test_a_finding_with_its_cells_shapes_and_versions(tmp_path):
     for text in (
         "(`label-loss-mismatch`)",
         "with values 0 to 2",
-        "Use `sparse_categorical_crossentropy` in cell [4]",
-        "At line 1 of cell [5]:",
-        "Cell [4] (the cause):",
+        "Use `sparse_categorical_crossentropy` in cell [5]",
+        "At line 1 of cell [6]:",
+        "Cell [5] (the cause):",
         "y = np.array([<48 values>])",
         "- `x`: array (48, 4) float32",
         "- `model`: model, input (None, 4), output (None, 3)",

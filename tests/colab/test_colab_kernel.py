@@ -84,17 +84,18 @@ def test_a_dropped_patch_leaves_the_cell_alone(page):
 
 
 def test_a_second_fault_in_the_patched_cell_builds_on_the_first_patch(page):
-    cell = "net = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])\nnet.compile(keras.optimizers.SGD(lr=1), 'mse')\n"
-    first = click(
-        page, run_all(page, cell + "net.fit(np.ones((2, 2)), np.ones(2), verbose=0)\nnet.save('net')"), "Run the fix"
-    )
+    cell = """net = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+net.compile(keras.optimizers.SGD(lr=0.5), "mse")
+net.fit(np.ones((2, 2)), np.ones(2), verbose=0)
+net.save("net")"""
+    first = click(page, run_all(page, cell), "Run the fix")
     assert [card["rule"] for card in first.cards] == ["model-file-name"]
     second = click(page, first, "Run the fix")
     assert "from line 4" in second.printed
     assert page.run("int(net.optimizer.iterations)").value == "1"
     page.run_cell("c1")
     [(_, text)] = page.rewrite_requests
-    assert "learning_rate=1" in text
+    assert "learning_rate=0.5" in text
     assert "net.keras" in text
 
 

@@ -16,6 +16,7 @@ _BUTTON = (
     "font:inherit;color:inherit;background:#8882;border:1px solid #8886;border-radius:4px;padding:3px 10px;"
     "margin:6px 6px 2px 0;cursor:pointer"
 )
+_DIVIDED = "margin-top:8px;padding-top:8px;border-top:1px solid #8886"
 _PRIMARY = ";background:#1a73e8;border-color:#1a73e8;color:#fff"
 _ONE_PASTE = "Colab lets no extension edit a cell: the button repairs the runtime, and the text needs a paste."
 
@@ -33,7 +34,7 @@ def card_html(card: dict[str, Any], obstacles: Sequence[str], waiting: Sequence[
 
     foot = [_row(_button("Run anyway", [card["token"], "allow", card["id"]]))] * (card["status"] == "blocked")
     for patch in waiting:
-        foot.append(html.line(f"Not yet in the notebook's text: {patch['title']}."))
+        foot.append(f'<div style="{_DIVIDED}">{html.prose(_not_yet(patch))}</div>')
         foot.append(_row(*_copies(patch["edits"]), *_ledger_buttons(patch, card["token"])))
     commands = _row(*(_copy("Copy command", command) for command in card["commands"]))
     return html.as_html(card, buttons, commands, "".join(foot)) + _script()
@@ -42,12 +43,15 @@ def card_html(card: dict[str, Any], obstacles: Sequence[str], waiting: Sequence[
 def receipt_bundle(patch: dict[str, Any], lead: str, token: str) -> dict[str, str]:
     """Stands under a fix that has run, and above a run of the old text."""
     edits = [{**edit, "diff": diff_rows(edit["before"], edit["after"])} for edit in patch["edits"]]
-    labels = " and ".join(edit["label"] for edit in edits)
-    state = f"Not yet in the text of {labels}: {patch['title']}. Paste the fixed text over the old one."
+    state = f"{_not_yet(patch)} Paste the fixed text over the old one."
     buttons = _row(*_copies(edits), *_ledger_buttons(patch, token))
     body = f"<div><b>{html.prose(lead)}</b></div>{html.line(state)}{html.diffs(edits)}{buttons}{html.texts(edits)}"
     fixed = (f"\n\n# {edit['label']}\n{edit['after']}" for edit in edits)
     return {"text/html": html.frame(body) + _script(), "text/plain": f"{lead}\n{state}{''.join(fixed)}"}
+
+
+def _not_yet(patch: dict[str, Any]) -> str:
+    return f"Accepted, and not yet in the notebook's text: “{patch['title']}”."
 
 
 def _ledger_buttons(patch: dict[str, Any], token: str) -> list[str]:

@@ -25,6 +25,7 @@ class Colab(Host):
     def __init__(self, shell: Any, desk: Desk) -> None:
         super().__init__(shell, desk)
         self._page = ColabPage(shell)
+        self._cards_shown = 0
         register_callback(CALLBACK, self._clicked)
 
     def close(self) -> None:
@@ -44,6 +45,7 @@ class Colab(Host):
         from tfnb.card import bundle
         from tfnb.card.colab import card_html
 
+        self._cards_shown += 1
         notebook = self.desk.notebook()
         obstacles = [self._obstacle(patch, notebook) for patch in card["patches"]]
         self.shell.display_pub.publish({**bundle(card), "text/html": card_html(card, obstacles, self._waiting())})
@@ -71,9 +73,11 @@ class Colab(Host):
         accepted = self.desk.accepted.add(card_id, patch)
         for change in accepted.changes:
             change.in_kernel = True
+        shown = self._cards_shown
         failed = run_jobs(self.shell, jobs_of(patch, notebook))
         outcome = f"The run stopped in {failed.heading}." if failed else "The fix has run in the runtime."
-        if accepted.waiting:
+        # A following card lists the patch itself.
+        if accepted.waiting and shown == self._cards_shown:
             self._show_receipt(accepted, outcome)
         return outcome
 

@@ -74,6 +74,9 @@ def _rename_all(context: Context, first: Call, faults: list[Call], editor: Edito
 
 def _rename(call: Call, rate: Argument, editor: Editor) -> None:
     editor.rename_argument(rate, "learning_rate")
+    if rate.value.integer is not None and not call.option("decay", default=0):
+        # Keras 3 refuses a whole number, such as Adadelta's usual 1.
+        editor.wrap(rate.site, *(("", ".0") if rate.site.text.isdecimal() else ("float(", ")")))
     if decay := call.argument("decay"):
         if decay.value.constant != 0 or decay.site != decay.value.site:
             schedule = editor.spell(f"{package_of(call)}.optimizers.schedules.InverseTimeDecay", call.site)

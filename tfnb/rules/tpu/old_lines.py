@@ -12,12 +12,13 @@ from tfnb.notebook.routes import is_display
 from tfnb.notebook.source import Site
 from tfnb.notebook.values import Call, Derived, Either, Symbol, Value, is_call
 from tfnb.rules.context import Context
+from tfnb.rules.tpu.set_up import INITIALIZE, RESOLVER, STRATEGY
 from tfnb.runtime.packages import release
 
-RESOLVER = "tensorflow.distribute.cluster_resolver.TPUClusterResolver"
+USES_LOCAL_TPU = "It uses this machine's TPU. Where there is none, an `except ValueError` no longer falls back."
 _RESOLVERS = (RESOLVER, f"{RESOLVER}.connect")
 #: Given no resolver, they make one with no name.
-_TAKE_A_RESOLVER = ("tensorflow.tpu.experimental.initialize_tpu_system", "tensorflow.distribute.TPUStrategy")
+_TAKE_A_RESOLVER = (INITIALIZE, STRATEGY)
 _ADDRESS_VARIABLES = ("COLAB_TPU_ADDR", "TPU_NAME")
 _VM_VARIABLES = ("COLAB_TPU_1VM", "ISTPUVM")
 _BROKEN_CONNECT = (2, 15)

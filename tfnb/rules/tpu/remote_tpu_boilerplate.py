@@ -33,7 +33,7 @@ from tfnb.notebook.values import Derived, Value
 from tfnb.rules.context import Context
 from tfnb.rules.rule import Fix, Problem, rule
 from tfnb.rules.tpu.advice import find_a_tpu
-from tfnb.rules.tpu.old_lines import OldLines
+from tfnb.rules.tpu.old_lines import USES_LOCAL_TPU, OldLines
 from tfnb.runtime import events, tensorflow_state
 
 _NO_NAME = r"Please provide a TPU Name to connect to"
@@ -44,7 +44,6 @@ _AT_OLD_LINE = (
     r"^KeyError: '(TPU_NAME|worker)'|^AssertionError|^TypeError: can only concatenate str \(not \"NoneType\"\)",
     r"^(Exception|BaseException|(Runtime|System|Value|OS)Error): [^\n]*\bTPU",
 )
-_EFFECT = "The notebook uses this machine's TPU. Where there is none, an `except ValueError` no longer falls back."
 
 
 @rule("remote-tpu-boilerplate", _NO_NAME, _NO_VARIABLE, _FALLBACK, *_AT_OLD_LINE)
@@ -77,7 +76,7 @@ def check(context: Context) -> Iterator[Problem]:
             details.append("Other lines have initialized it, and a second time would lose its variables: remove these.")
             yield Problem(None, title, details, cause)
             return
-        fix = Fix("Use the local TPU", old.make_local, effect=_EFFECT, restart=is_initialized)
+        fix = Fix("Use the local TPU", old.make_local, effect=USES_LOCAL_TPU, restart=is_initialized)
         yield Problem(None, title, details, cause, [fix] if culprit else [])
 
 

@@ -35,7 +35,7 @@ def describe_fallback(program: Program) -> str:
         if attempt is None or not has_run(program, call):
             continue
         # Only the search is known to have failed if no initialization is still to come.
-        if all(has_run(program, other) for other in initializations(program)):
+        if all(other.at.step.run.cell in program.notebook.last_runs for other in initializations(program)):
             caught = attempt.node.handlers[0].type
             handler = f"except {attempt.at(caught).text}" if caught else "except"
             cell = program.notebook.label(call.at.step.run.cell)

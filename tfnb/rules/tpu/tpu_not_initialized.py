@@ -39,6 +39,7 @@ from tfnb.notebook.values import Call, Step
 from tfnb.rules.context import Context
 from tfnb.rules.device.first_op import first_op, recorded_start, runs_op
 from tfnb.rules.rule import Fix, Problem, rule
+from tfnb.rules.tpu.old_lines import USES_LOCAL_TPU, OldLines
 from tfnb.rules.tpu.set_up import CONNECT, INITIALIZE, RESOLVER, STRATEGY, has_run, initializations
 from tfnb.runtime import events
 from tfnb.runtime.machine import Tpu
@@ -73,6 +74,9 @@ def check(context: Context) -> Iterator[Problem]:
     if spent := [call for call in own if has_run(program, call)]:
         cell = program.notebook.label(spent[-1].at.step.run.cell)
         details.append(f"Cell {cell} has run, but a handler or a branch kept it from initializing the TPU.")
+        old = OldLines(context)
+        if not tpu.is_remote and (old.nameless or old.addressed):
+            fixes = [Fix("Use the local TPU", old.make_local, effect=USES_LOCAL_TPU, restart=restart)]
     elif first is not None:
         fixes = [_use_own(context, own[0], first, restart) if own else _insert(context, tpu, first, restart)]
     cause = context.failed_site if event == events.OP_STOPPED else first.site if first else None
