@@ -8,14 +8,21 @@ import pytest
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
 
 OPTIONS = "options = dict(lr=0.1)"
-CELLS = ["%load_ext tfnb\n%xmode Minimal\nimport keras", OPTIONS, "keras.optimizers.SGD(**options)\nprint('made')", "x = 1"]
+CELLS = [
+    "%load_ext tfnb\n%xmode Minimal\nimport keras",
+    OPTIONS,
+    "keras.optimizers.SGD(**options)\nprint('made')",
+    "x = 1",
+]
 
 
 @pytest.fixture
 def without_extension(server):
-    server.disable_extension(True)
+    config = server.notebooks.parent / "config" / "labconfig" / "page_config.json"
+    config.parent.mkdir(exist_ok=True)
+    config.write_text('{"disabledExtensions": {"tfnb": true}}')
     yield
-    server.disable_extension(False)
+    config.unlink()
 
 
 def test_a_button_accepts_and_the_next_run_rewrites_that_cell_only(without_extension, tab):

@@ -22,7 +22,7 @@ pytestmark = [
 CELLS = [
     "%reload_ext tfnb\nimport keras\nimport numpy as np\nx, y = np.ones((12, 4)), np.arange(12) % 3",
     'model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, activation="softmax")])\n'
-    'model.compile("adam", "categorical_crossentropy")  # </script><b id="injected">',
+    'model.compile("adam", "categorical_crossentropy")',
     'model.fit(x, y, epochs=2, verbose=0)\nprint("trained")\nmodel.save("digits")',
 ]
 FIXED = CELLS[1].replace("categorical", "sparse_categorical")
@@ -112,7 +112,6 @@ def test_two_clicks_repair_the_runtime_and_a_paste_repairs_the_text(tab):
     button(tab, "Run the fix").last.click()
     tab.expect(tab.output.get_by_role("status").get_by_text("The fix has run in the runtime.")).to_be_visible()
     tab.expect(tab.output.get_by_text("trained", exact=True)).to_have_count(1)
-    tab.expect(tab.output.locator("#injected")).to_have_count(0)
     photograph(tab, "colab-clicked")
 
     button(tab, "Check the text").first.click()
@@ -126,6 +125,7 @@ def test_two_clicks_repair_the_runtime_and_a_paste_repairs_the_text(tab):
 
 def test_with_a_page_that_never_answers_the_card_comes_and_its_button_works(tab):
     tab.colab.answers = False
+    tab.locator("#c1 textarea").fill(CELLS[1] + (markup := """  # '"></script><b id="injected">"""))
     reply = run_all(tab)
     button(tab, "Run the fix").first.click()
     tab.expect(tab.output.get_by_text("model-file-name")).to_be_visible()
@@ -136,4 +136,5 @@ def test_with_a_page_that_never_answers_the_card_comes_and_its_button_works(tab)
     tab.evaluate("reply => draw('c2', reply, false)", reply)
     button(tab, "Copy fixed cell").first.click()
     tab.expect(button(tab, "Run the fix")).to_have_count(0)
-    assert paste_over(tab, "c1") == FIXED
+    tab.expect(tab.output.locator("#injected")).to_have_count(0)
+    assert paste_over(tab, "c1") == FIXED + markup
