@@ -22,7 +22,8 @@ def _bundle_files() -> dict[str, bytes]:
 
 def test_the_bundle_was_built_from_these_sources():
     # js/scripts/stamp.mjs computes the same hash.
-    found = [path.relative_to(JS).as_posix() for path in (*JS.glob("src/**/*.ts"), *JS.glob("style/**/*.css"))]
+    patterns = ("src/**/*.ts", "style/**/*.css", "schema/**/*.json")
+    found = [path.relative_to(JS).as_posix() for pattern in patterns for path in JS.glob(pattern)]
     digest = hashlib.sha256()
     for name in sorted(["package.json", "package-lock.json", "tsconfig.json", *found]):
         digest.update(f"{name}\0{(JS / name).read_text(encoding='utf-8')}\0".encode())
@@ -49,3 +50,4 @@ def test_the_wheel_holds_the_bundle(tmp_path):
         shipped = {name.removeprefix(folder): wheel.read(name) for name in wheel.namelist() if name.startswith(folder)}
     assert shipped == _bundle_files()
     assert json.loads(shipped["package.json"])["jupyterlab"]["_build"]["load"] in shipped
+    assert "schemas/tfnb/plugin.json" in shipped

@@ -8,7 +8,8 @@ const inside = (folder, suffix) =>
     .filter(name => name.endsWith(suffix))
     .map(name => `${folder}/${name.replaceAll('\\', '/')}`);
 
-const files = ['package.json', 'package-lock.json', 'tsconfig.json', ...inside('src', '.ts'), ...inside('style', '.css')];
+const sources = [...inside('src', '.ts'), ...inside('style', '.css'), ...inside('schema', '.json')];
+const files = ['package.json', 'package-lock.json', 'tsconfig.json', ...sources];
 const hash = createHash('sha256');
 for (const file of files.sort()) {
   hash.update(`${file}\0${readFileSync(file, 'utf8').replaceAll('\r\n', '\n')}\0`);

@@ -1,5 +1,7 @@
 /** The card's JSON, as tfnb/card/contract.py writes it. Notebooks store it, so any key may be absent or odd. */
 
+import { list, record, text, texts } from './json';
+
 export const MIME_TYPE = 'application/vnd.tfnb.finding+json';
 export const VERSION = 1;
 
@@ -29,6 +31,14 @@ export interface Patch {
   warnings: string[];
 }
 
+export interface Cause {
+  cell: string;
+  line: number;
+  /** What the line held when the card was made. */
+  text: string;
+  sentence: string;
+}
+
 export interface Card {
   version: unknown;
   id: string;
@@ -38,7 +48,7 @@ export interface Card {
   title: string;
   status: string;
   details: string[];
-  cause: { cell: string; sentence: string };
+  cause: Cause;
   why: string;
   /** For the person to copy and run. */
   commands: string[];
@@ -47,11 +57,13 @@ export interface Card {
   manual: Patch[];
 }
 
-const record = (value: unknown) => (typeof value === 'object' && value ? value : {}) as Record<string, unknown>;
-const list = (value: unknown) => (Array.isArray(value) ? (value as unknown[]) : []);
-const text = (value: unknown) => (typeof value === 'string' ? value : '');
-const texts = (value: unknown) => list(value).map(text).filter(Boolean);
 const lineNumber = (value: unknown) => (typeof value === 'number' && value >= 1 ? value : 1);
+
+/** The kernel's row of ipywidgets buttons, for hosts without this extension. */
+export function isWidgetRow(value: unknown): boolean {
+  const raw = record(value);
+  return raw.buttons === true && !('rule' in raw);
+}
 
 export function parseCard(value: unknown): Card {
   const raw = record(value);
@@ -65,7 +77,12 @@ export function parseCard(value: unknown): Card {
     title: text(raw.title) || 'A finding of tfnb',
     status: text(raw.status),
     details: texts(raw.details),
-    cause: { cell: text(cause.cell), sentence: text(cause.sentence) },
+    cause: {
+      cell: text(cause.cell),
+      line: lineNumber(cause.line),
+      text: text(cause.text),
+      sentence: text(cause.sentence)
+    },
     why: text(raw.why),
     commands: texts(raw.commands),
     patches: list(raw.patches).map(parsePatch),
@@ -89,7 +106,7 @@ function parsePatch(value: unknown): Patch {
   };
 }
 
-function parseEdit(value: unknown, index: number): Edit {
+export function parseEdit(value: unknown, index: number): Edit {
   const raw = record(value);
   const [before, after] = [text(raw.before), text(raw.after)];
   const diff = list(raw.diff).map(parseRow);

@@ -10,7 +10,7 @@ export type Change = Pick<Edit, 'cell' | 'before' | 'after'>;
 
 const LABEL_WIDTH = 32;
 
-const codeCells = (notebook: Notebook) => notebook.widgets.filter(cell => cell instanceof CodeCell);
+export const codeCells = (notebook: Notebook): CodeCell[] => notebook.widgets.filter(cell => cell instanceof CodeCell);
 
 export const textOf = (cell: CodeCell): string => cell.model.sharedModel.getSource();
 
@@ -64,15 +64,4 @@ export function rewrite(notebook: Notebook, changes: readonly Change[]): void {
     shared.setSource(change.after);
     history?.stopCapturing();
   }
-}
-
-export function reveal(notebook: Notebook, id: string): void {
-  const index = notebook.widgets.findIndex(cell => cell.model.id === id);
-  if (index < 0) {
-    throw new Refusal('That cell is no longer in the notebook.');
-  }
-  notebook.deselectAll();
-  notebook.activeCellIndex = index;
-  // A later scroll rejects this one.
-  notebook.scrollToItem(index).catch(() => undefined);
 }

@@ -8,28 +8,27 @@ import { Signal } from '@lumino/signaling';
 import { Refusal } from './refusal';
 
 const TARGET = 'tfnb';
-const FORGETFUL: readonly Kernel.Status[] = ['restarting', 'autorestarting', 'terminating', 'dead'];
+export const FORGETFUL: readonly Kernel.Status[] = ['restarting', 'autorestarting', 'terminating', 'dead'];
 const LOST = 'The kernel has restarted, or tfnb is no longer loaded. Nothing was changed.';
 
 export class Channel {
   readonly changed = new Signal<this, void>(this);
+  /** What the kernel sends unasked, other than its hello. */
+  readonly ordered = new Signal<this, JSONObject>(this);
   /** The token of the tfnb that answers; null while none does. */
   token: string | null = null;
 
   private comm: Kernel.IComm | null = null;
   private opened = Promise.resolve();
-  /** Only a notebook that has shown a sign of tfnb sends anything to its kernel. */
-  private wanted = false;
   private requests = 0;
   private readonly replies = new Map<number, JSONObject>();
 
-  constructor(private readonly session: ISessionContext) {
-    session.kernelChanged.connect(() => {
-      this.drop();
-      if (this.wanted) {
-        void this.open();
-      }
-    }, this);
+  /** `news` is what every message tells the kernel, besides its own business. */
+  constructor(
+    private readonly session: ISessionContext,
+    private readonly news: () => JSONObject
+  ) {
+    session.kernelChanged.connect(() => this.drop(), this);
     session.statusChanged.connect((_, status) => {
       if (FORGETFUL.includes(status)) {
         this.drop();
@@ -48,7 +47,6 @@ export class Channel {
 
   /** Resolves when the kernel has said hello, or has shown that it will not. */
   open(): Promise<void> {
-    this.wanted = true;
     if (!this.comm && this.kernel?.handleComms) {
       const comm = (this.comm = this.kernel.createComm(TARGET));
       comm.onMsg = message => this.receive(comm, message.content.data);
@@ -58,7 +56,7 @@ export class Channel {
           this.drop(comm);
         }
       };
-      this.opened = comm.open().done.then(settle, settle);
+      this.opened = comm.open({ type: 'open', ...this.news() }).done.then(settle, settle);
       this.changed.emit();
     }
     return this.opened;
@@ -66,7 +64,7 @@ export class Channel {
 
   send(message: JSONObject): void {
     if (this.token !== null && this.comm && !this.comm.isDisposed) {
-      this.comm.send(message);
+      this.comm.send({ ...this.news(), ...message });
     }
   }
 
@@ -80,7 +78,7 @@ export class Channel {
     try {
       // A comm on a subshell overtakes running cells; this request cannot.
       await kernel.requestCommInfo({ target_name: TARGET });
-      await comm.send({ ...compose(), request }).done;
+      await comm.send({ ...this.news(), ...compose(), request }).done;
     } catch {
       // A restart cancels both; the missing reply says so below.
     }
@@ -107,6 +105,8 @@ export class Channel {
       this.changed.emit();
     } else if (message.type === 'reply' && typeof message.request === 'number') {
       this.replies.set(message.request, message);
+    } else if (comm === this.comm) {
+      this.ordered.emit(message);
     }
   }
 

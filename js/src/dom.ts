@@ -38,3 +38,37 @@ export function button(name: string, label: string, action: () => void): HTMLBut
 export function enable(node: HTMLElement, enabled: boolean): void {
   node.setAttribute('aria-disabled', String(!enabled));
 }
+
+export const plain = (text: string): string => text.replaceAll('`', '');
+
+/** Makes a change that replaces the controls in `node`, and keeps the keyboard's place among them. */
+export function keepingFocus(node: HTMLElement, change: () => void): void {
+  const controls = () => [...node.querySelectorAll<HTMLElement>('button, summary, input')];
+  const focused = controls().findIndex(control => control === document.activeElement);
+  change();
+  if (focused >= 0 && !node.contains(document.activeElement)) {
+    const visible = controls().filter((control, index) => index <= focused && control.offsetParent);
+    (visible.at(-1) ?? node).focus({ preventScroll: true });
+  }
+}
+
+/** A line that screen readers read out. It stays in the page while empty, or they would miss its first message. */
+export class StatusLine {
+  readonly node = element('p', 'status');
+  private text = '';
+
+  constructor() {
+    this.node.setAttribute('role', 'status');
+  }
+
+  show(text: string): void {
+    // Every change is read out.
+    if (text !== this.text) {
+      this.text = text;
+      this.node.replaceChildren(element('span', 'message', ...prose(text)));
+    }
+  }
+}
+
+/** Keeps MathJax away from dollar signs in the person's code. */
+export const NO_MATH = ['tex2jax_ignore', 'mathjax_ignore'];

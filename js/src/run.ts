@@ -7,10 +7,20 @@ import type { Kernel } from '@jupyterlab/services';
 import { MIME_TYPE, type Patch } from './card';
 import { findCell, labelOf, requireCell, textOf } from './cells';
 import type { Channel } from './channel';
+import type { Executions } from './executions';
+import type { Loader } from './loader';
 import { Refusal } from './refusal';
 
+interface Stage {
+  panel: NotebookPanel;
+  channel: Channel;
+  loader: Loader;
+  executions: Executions;
+}
+
 /** Whether all of it ran. It stops at the first error, which then stands under its cell. */
-export async function runPlan(panel: NotebookPanel, channel: Channel, patch: Patch): Promise<boolean> {
+export async function runPlan(stage: Stage, patch: Patch): Promise<boolean> {
+  const { panel, channel, executions } = stage;
   const notebook = panel.content;
   const planned = new Map(patch.rerun.map(id => [id, textOf(requireCell(notebook, id))]));
   // A restart or an earlier cell can take long, and the person may edit or undo meanwhile.
@@ -24,18 +34,15 @@ export async function runPlan(panel: NotebookPanel, channel: Channel, patch: Pat
   const run = async (ids: string[]) => !ids.length || runCells(panel, ids.map(unchanged));
 
   if (patch.restart) {
-    await restart(panel, channel);
+    await restart(stage);
   }
   const { rerun, resume } = patch;
   const at = resume ? rerun.indexOf(resume.cell) : -1;
   if (!resume || at < 0) {
     return run(rerun);
   }
-  return (
-    (await run(rerun.slice(0, at))) &&
-    (await runFrom(kernelOf(channel), unchanged(resume.cell), resume.line)) &&
-    run(rerun.slice(at + 1))
-  );
+  const runRest = (cell: CodeCell) => executions.follow(cell, runFrom(kernelOf(channel), cell, resume.line));
+  return (await run(rerun.slice(0, at))) && (await runRest(unchanged(resume.cell))) && run(rerun.slice(at + 1));
 }
 
 export function runCells(panel: NotebookPanel, cells: CodeCell[]): Promise<boolean> {
@@ -62,15 +69,13 @@ function kernelOf(channel: Channel): Kernel.IKernelConnection {
   return channel.kernel;
 }
 
-async function restart(panel: NotebookPanel, channel: Channel): Promise<void> {
+async function restart({ panel, channel, loader }: Stage): Promise<void> {
   const oldToken = channel.token;
   await panel.sessionContext.restartKernel();
   // If this fails, the plan still runs: its own cells may be what makes tfnb importable.
-  const load = { code: '%load_ext tfnb', silent: true, stop_on_error: false };
-  await kernelOf(channel).requestExecute(load).done;
-  await channel.open();
+  await loader.load();
   // `restartKernel` swallows its errors.
-  if (channel.token === oldToken) {
+  if (!channel.kernel || channel.token === oldToken) {
     throw new Refusal('The patch is applied, but the kernel did not restart. No cell was run.');
   }
 }

@@ -1,6 +1,6 @@
 /** A card as elements. It holds no state and does nothing itself. */
 
-import type { Card, DiffRow, Patch } from './card';
+import type { Card, Cause, DiffRow, Patch } from './card';
 import { button, type Child, element, paragraph } from './dom';
 
 export interface Actions {
@@ -8,7 +8,7 @@ export interface Actions {
   runAnyway(): void;
   /** `what` names the text in the confirmation. */
   copy(text: string, what: string): void;
-  reveal(cell: string): void;
+  reveal(cause: Cause): void;
 }
 
 /** The class of the buttons that need a live card. */
@@ -18,15 +18,25 @@ const CHOICE = 'This is your choice: tfnb cannot tell whether it is what you mea
 const MANUAL = 'tfnb cannot rewrite this code: make the change by hand. After a change to a file, restart the kernel.';
 
 export function cardView(card: Card, actions: Actions): HTMLElement {
-  const { cell, sentence } = card.cause;
   return element(
     'div',
     'body',
     element('div', 'head', paragraph('title', card.title), element('span', 'rule', card.rule)),
     ...card.details.map(detail => paragraph('detail', detail)),
-    cell && sentence
-      ? element('p', 'cause', button('link', sentence, () => actions.reveal(cell)))
-      : paragraph('cause', sentence),
+    causeView(card.cause, actions),
+    ...adviceView(card, actions)
+  );
+}
+
+export function causeView(cause: Cause, actions: Actions): Child {
+  return cause.cell && cause.sentence
+    ? element('p', 'cause', button('link', cause.sentence, () => actions.reveal(cause)))
+    : paragraph('cause', cause.sentence);
+}
+
+/** What can be done about the fault, and its background. */
+export function adviceView(card: Card, actions: Actions): Child[] {
+  return [
     ...card.commands.map(command => commandView(command, actions)),
     ...card.patches.map((patch, index) => patchView(patch, index === 0, actions)),
     ...card.manual.map((patch, index) =>
@@ -40,10 +50,10 @@ export function cardView(card: Card, actions: Actions): HTMLElement {
         element('span', 'note', 'tfnb stopped the cell.')
       ),
     card.why !== '' && element('details', 'why', element('summary', 'summary', 'Why?'), paragraph('detail', card.why))
-  );
+  ];
 }
 
-function commandView(command: string, actions: Actions): HTMLElement {
+export function commandView(command: string, actions: Pick<Actions, 'copy'>): HTMLElement {
   const copy = button('button', 'Copy command', () => actions.copy(command, 'the command'));
   return element('div', 'patch', element('div', 'command', command), element('div', 'buttons', copy));
 }
@@ -74,7 +84,7 @@ function section(patch: Patch, isFirst: boolean, notes: Child[], buttons: Child[
     paragraph('patch-title', patch.title),
     ...patch.edits.flatMap(edit => [
       patch.edits.length > 1 && paragraph('label', edit.label),
-      element('div', 'diff', ...edit.diff.map(diffRow))
+      diffView(edit.diff)
     ]),
     paragraph('effect', patch.effect),
     ...notes,
@@ -85,6 +95,10 @@ function section(patch: Patch, isFirst: boolean, notes: Child[], buttons: Child[
   node.setAttribute('role', 'group');
   node.setAttribute('aria-label', patch.title.replaceAll('`', ''));
   return node;
+}
+
+export function diffView(rows: DiffRow[]): HTMLElement {
+  return element('div', 'diff', ...rows.map(diffRow));
 }
 
 function diffRow({ sign, line, text }: DiffRow): HTMLElement {

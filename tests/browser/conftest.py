@@ -47,4 +47,5 @@ def tab(server, browser):
     yield tab
     context.close()
     server.stop_kernels()
+    server.set("tfnb:plugin", {})
     assert tab.own_errors == []

@@ -18,6 +18,20 @@ _SETTINGS = {
     # Tests decide what the file on disk holds.
     "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
 }
+_WITHOUT_TFNB = """
+import runpy, sys
+class Hider:
+    def find_spec(name, *_):
+        if name == "tfnb":
+            raise ModuleNotFoundError("No module named 'tfnb'", name=name)
+sys.meta_path.insert(0, Hider)
+runpy.run_module("ipykernel_launcher", run_name="__main__")
+"""
+_KERNELS = {
+    "python3": ("python", ["-m", "ipykernel_launcher"]),
+    "without-tfnb": ("python", ["-c", _WITHOUT_TFNB]),
+    "not-python": ("R", ["-m", "ipykernel_launcher"]),
+}
 
 
 class Server:
@@ -34,8 +48,9 @@ class Server:
         for plugin, values in _SETTINGS.items():
             self.set(plugin, values)
         python = os.environ.get("TFNB_KERNEL_PYTHON", sys.executable)
-        argv = [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        self._write("data/kernels/python3/kernel.json", {"argv": argv, "display_name": "Python", "language": "python"})
+        for name, (language, start) in _KERNELS.items():
+            argv = [python, *start, "-f", "{connection_file}"]
+            self._write(f"data/kernels/{name}/kernel.json", {"argv": argv, "display_name": name, "language": language})
         # An editable install has a copy of the bundle, which may be old; this link comes first.
         (folder / "data/labextensions").mkdir()
         (folder / "data/labextensions/tfnb").symlink_to(ROOT / "js/labextension")

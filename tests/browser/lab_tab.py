@@ -38,13 +38,22 @@ class Tab:
         name = secrets.token_hex(4)
         self.folder = self._server.notebooks / name
         self.folder.mkdir()
-        notebook = nbformat.v4.new_notebook(
-            cells=[nbformat.v4.new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells],
-            metadata={"kernelspec": {"name": "python3", "display_name": "Python"}},
-        )
-        nbformat.write(notebook, self.folder / "train.ipynb")
+        self._write("train.ipynb", cells)
         route = f"lab/workspaces/{name}/tree" if app == "lab" else "notebooks"
         self.page.goto(f"{self._server.url}/{route}/{name}/train.ipynb?token={self._server.token}")
+        self._wait_for_kernel()
+
+    def open_another(self, name: str, cells: Sequence[str | dict]) -> None:
+        self._write(name, cells)
+        self.switch_to(name)
+
+    def switch_to(self, name: str) -> None:
+        self.command("docmanager:open", path=f"{self.folder.name}/{name}")
+        self.page.wait_for_function(f"name => {_PANEL}?.title.label === name", arg=name)
+        self._wait_for_kernel()
+
+    def change_kernel(self, name: str) -> None:
+        self.js("void await panel.sessionContext.changeKernel({name: arg})", name)
         self._wait_for_kernel()
 
     def save_and_reload(self) -> None:
@@ -68,6 +77,13 @@ class Tab:
         self.js("void (panel.content.deselectAll(), panel.content.activeCellIndex = arg)", index)
         self.js("void jupyterapp.commands.execute('notebook:run-cell')")
 
+    def run(self, index: int, text: str | None = None) -> None:
+        """Runs a cell to its end, with a new text if one is given."""
+        if text is not None:
+            self.set_text(index, text)
+        self.js("void (panel.content.deselectAll(), panel.content.activeCellIndex = arg)", index)
+        self.command("notebook:run-cell")
+
     def texts(self) -> list[str]:
         return self.js("cells.map(cell => cell.model.sharedModel.getSource())")
 
@@ -85,7 +101,7 @@ class Tab:
         self.js("void panel.model.sharedModel.addCell({cell_type: 'code', source: arg})", text)
 
     def cell(self, index: int) -> Locator:
-        return self.page.locator(f".jp-Notebook .jp-Cell[data-windowed-list-index='{index}']")
+        return self.page.locator(f".jp-Notebook:visible .jp-Cell[data-windowed-list-index='{index}']")
 
     def button(self, name: str) -> Locator:
         """On a card with several patches, that of the first."""
@@ -109,6 +125,13 @@ class Tab:
 
     def comm_messages(self, kind: str) -> list[dict[str, Any]]:
         return [content["data"] for content in self.sent if content.get("data", {}).get("type") == kind]
+
+    def _write(self, name: str, cells: Sequence[str | dict]) -> None:
+        notebook = nbformat.v4.new_notebook(
+            cells=[nbformat.v4.new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells],
+            metadata={"kernelspec": {"name": "python3", "display_name": "Python"}},
+        )
+        nbformat.write(notebook, self.folder / name)
 
     def _wait_for_kernel(self) -> None:
         self.page.wait_for_function(f"{_PANEL}?.sessionContext?.session?.kernel?.status === 'idle'")

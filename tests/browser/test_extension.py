@@ -155,7 +155,8 @@ def test_unsaved_cells_apply_only_copy_reload_and_restart(tab):
     tab.expect(tab.status).to_have_text("Applied. Still to run: cells [2] and [3].")
     assert tab.texts() == [SETUP, FIXED, FIT]
     assert tab.counts() == [1, 2, 3]
-    assert tab.outputs(2)[-1]["data"][MIME_TYPE]["manual"] == []
+    stored = [output.get("data", {}).get(MIME_TYPE, {}) for output in tab.outputs(2)]
+    assert [card["manual"] for card in stored if "rule" in card] == [[]]
     assert len(tab.comm_messages("refresh")) == 2
     tab.expect(tab.button("Apply and run")).to_be_disabled()
     tab.button("Undo").click()

@@ -36,10 +36,12 @@ class LabChannel:
         for comm in list(self._comms):
             comm.close()
 
-    def _opened(self, comm: Any, _message: Json) -> None:
+    def _opened(self, comm: Any, message: Json) -> None:
         self._comms.append(comm)
-        comm.on_msg(lambda message: self._received(comm, message["content"]["data"]))
+        comm.on_msg(lambda later: self._received(comm, later["content"]["data"]))
         comm.on_close(lambda _: self._comms.remove(comm))
+        if opening := message["content"].get("data"):
+            self._received(comm, opening)
         comm.send({"type": "hello", "token": self._desk.token})
 
     def _received(self, comm: Any, request: Json) -> None:

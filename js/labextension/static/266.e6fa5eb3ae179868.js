@@ -1,0 +1,484 @@
+"use strict";(self.rspackChunktfnb=self.rspackChunktfnb||[]).push([[266],{898(t,n,e){var r=e(601),o=e.n(r),a=e(314),i=(e.n(a))()(o());i.push([t.id,`.tfnb-card {
+  box-sizing: border-box;
+  max-width: 920px;
+  margin: 8px 0 4px;
+  padding: 10px 14px;
+  border: var(--jp-border-width) solid var(--jp-border-color2);
+  border-left: 3px solid var(--jp-warn-color1);
+  border-radius: 4px;
+  background: var(--jp-layout-color1);
+  color: var(--jp-ui-font-color1);
+  font-family: var(--jp-ui-font-family);
+  font-size: var(--jp-ui-font-size1);
+  line-height: 1.5;
+  overflow-wrap: anywhere;
+}
+
+:is(.tfnb-card, .tfnb-sidebar) p {
+  margin: 0;
+}
+
+:is(.tfnb-card, .tfnb-sidebar) .tfnb-code {
+  padding: 0 3px;
+  border-radius: 3px;
+  background: color-mix(in srgb, var(--jp-ui-font-color1) 8%, transparent);
+  font-family: var(--jp-code-font-family);
+  font-size: 0.94em;
+}
+
+.tfnb-head {
+  display: flex;
+  flex-wrap: wrap;
+  align-items: baseline;
+  justify-content: space-between;
+  gap: 0 16px;
+  margin-bottom: 2px;
+}
+
+.tfnb-title {
+  color: var(--jp-ui-font-color0);
+  font-size: 1.1em;
+  font-weight: 600;
+}
+
+.tfnb-rule {
+  font-family: var(--jp-code-font-family);
+  font-size: 0.88em;
+}
+
+.tfnb-rule,
+.tfnb-label,
+.tfnb-note,
+.tfnb-line,
+.tfnb-summary {
+  color: var(--jp-ui-font-color2);
+}
+
+/* Patches */
+
+.tfnb-patch {
+  margin-top: 10px;
+}
+
+.tfnb-patch-title {
+  font-weight: 600;
+}
+
+.tfnb-later {
+  padding-top: 8px;
+  border-top: var(--jp-border-width) solid var(--jp-border-color2);
+  font-size: 0.94em;
+}
+
+.tfnb-later .tfnb-patch-title {
+  font-weight: normal;
+}
+
+.tfnb-choice {
+  font-style: italic;
+}
+
+:is(.tfnb-card, .tfnb-sidebar) .tfnb-warning {
+  margin-top: 6px;
+  padding: 3px 8px;
+  border-radius: 3px;
+  background: color-mix(in srgb, var(--jp-warn-color1) 22%, transparent);
+  color: var(--jp-ui-font-color0);
+  font-weight: 600;
+}
+
+.tfnb-diff,
+.tfnb-command {
+  max-height: 24em;
+  margin: 4px 0 6px;
+  overflow-y: auto;
+  border-radius: 3px;
+  font-family: var(--jp-code-font-family);
+  font-size: 0.94em;
+}
+
+.tfnb-removed,
+.tfnb-added {
+  display: grid;
+  grid-template-columns: 4ch 3ch minmax(0, 1fr);
+  padding: 1px 6px 1px 0;
+}
+
+.tfnb-removed {
+  background: color-mix(in srgb, var(--jp-error-color1) 14%, transparent);
+}
+
+.tfnb-added {
+  background: color-mix(in srgb, var(--jp-success-color1) 17%, transparent);
+}
+
+.tfnb-line {
+  text-align: right;
+  user-select: none;
+}
+
+.tfnb-sign {
+  text-align: center;
+  user-select: none;
+}
+
+.tfnb-text {
+  white-space: pre-wrap;
+}
+
+/* Controls */
+
+.tfnb-command {
+  padding: 4px 8px;
+  white-space: pre-wrap;
+  overflow-wrap: anywhere;
+}
+
+.tfnb-buttons {
+  display: flex;
+  flex-wrap: wrap;
+  align-items: center;
+  gap: 6px;
+  margin-top: 8px;
+}
+
+.tfnb-button {
+  padding: 2px 10px;
+  border: var(--jp-border-width) solid var(--jp-border-color1);
+  border-radius: 3px;
+  background: transparent;
+  color: inherit;
+  font: inherit;
+  cursor: pointer;
+}
+
+.tfnb-button:hover {
+  background: var(--jp-layout-color2);
+}
+
+.tfnb-primary,
+.tfnb-primary:hover {
+  border-color: transparent;
+  background: var(--jp-accept-color-normal, var(--jp-brand-color1));
+  color: #fff;
+}
+
+.tfnb-primary:hover {
+  filter: brightness(0.92);
+}
+
+.tfnb-button[aria-disabled='true'] {
+  border-color: var(--jp-border-color2);
+  background: transparent;
+  color: var(--jp-ui-font-color3);
+  cursor: not-allowed;
+}
+
+.tfnb-link {
+  padding: 0;
+  border: 0;
+  background: none;
+  color: var(--jp-content-link-color);
+  font: inherit;
+  text-align: left;
+  cursor: pointer;
+}
+
+.tfnb-link:hover,
+.tfnb-summary:hover {
+  text-decoration: underline;
+}
+
+:is(.tfnb-card, .tfnb-section) :is(button, summary, input):focus-visible {
+  outline: 2px solid var(--jp-brand-color1);
+  outline-offset: 1px;
+}
+
+.tfnb-why {
+  margin-top: 8px;
+}
+
+.tfnb-summary {
+  width: fit-content;
+  cursor: pointer;
+}
+
+.tfnb-foot {
+  display: flex;
+  align-items: baseline;
+  gap: 10px;
+}
+
+.tfnb-foot .tfnb-button {
+  flex: none;
+}
+
+.tfnb-message:not(:empty) {
+  display: block;
+  margin-top: 6px;
+  font-weight: 600;
+}
+
+.tfnb-hidden {
+  /* The output area's own rules set \`display\` with more specific selectors. */
+  display: none !important;
+}
+`,""]),e.d(n,{},{A:i})},646(t,n,e){var r=e(601),o=e.n(r),a=e(314),i=e.n(a),p=e(898),f=e(938),s=i()(o());s.i(p.A),s.i(f.A),s.push([t.id,`
+`,""]),e.d(n,{},{A:s})},938(t,n,e){var r=e(601),o=e.n(r),a=e(314),i=(e.n(a))()(o());i.push([t.id,`.tfnb-sidebar {
+  height: 100%;
+}
+
+.tfnb-heading {
+  margin: 0;
+  padding: 6px 8px;
+  overflow: hidden;
+  font: inherit;
+  letter-spacing: normal;
+  text-overflow: ellipsis;
+  text-transform: none;
+  white-space: nowrap;
+}
+
+.tfnb-section {
+  min-height: 48px;
+  overflow-y: auto;
+  line-height: 1.45;
+  overflow-wrap: anywhere;
+}
+
+.tfnb-section:focus,
+.tfnb-part:focus {
+  outline: none;
+}
+
+.tfnb-section:focus-visible {
+  outline: 1px solid var(--jp-brand-color1);
+  outline-offset: -1px;
+}
+
+.tfnb-sidebar .tfnb-empty,
+.tfnb-start,
+.tfnb-muted,
+.tfnb-problem,
+.tfnb-entry,
+.tfnb-facts,
+.tfnb-disagreement {
+  padding: 8px 10px;
+}
+
+.tfnb-empty {
+  color: var(--jp-ui-font-color2);
+}
+
+/* For screen readers only. */
+.tfnb-unseen {
+  position: absolute;
+  width: 1px;
+  height: 1px;
+  overflow: hidden;
+  clip-path: inset(50%);
+}
+
+.tfnb-row {
+  display: flex;
+  align-items: baseline;
+  justify-content: space-between;
+  gap: 8px;
+}
+
+.tfnb-row > :last-child:not(:first-child) {
+  flex: none;
+}
+
+.tfnb-section > .tfnb-status {
+  position: sticky;
+  top: 0;
+  z-index: 1;
+}
+
+.tfnb-section > .tfnb-status .tfnb-message:not(:empty) {
+  margin: 0;
+  padding: 4px 10px;
+  background: var(--jp-layout-color2);
+  font-weight: normal;
+}
+
+/* Starting */
+
+.tfnb-start > * + p {
+  padding-top: 4px;
+}
+
+.tfnb-option {
+  display: flex;
+  align-items: center;
+  gap: 6px;
+  margin-top: 10px;
+}
+
+.tfnb-checkbox {
+  margin: 0;
+  accent-color: var(--jp-brand-color1);
+}
+
+/* Problems */
+
+.tfnb-problem,
+.tfnb-entry,
+.tfnb-disagreement {
+  border-bottom: var(--jp-border-width) solid var(--jp-border-color2);
+}
+
+.tfnb-toggle {
+  display: flex;
+  gap: 2px;
+  width: calc(100% + 4px);
+  margin-left: -4px;
+  padding: 0;
+  border: 0;
+  background: none;
+  font: inherit;
+  text-align: left;
+  cursor: pointer;
+}
+
+.tfnb-toggle svg {
+  display: block;
+  margin-top: 1px;
+}
+
+.tfnb-toggle > :first-child {
+  flex: none;
+}
+
+.tfnb-toggle[aria-expanded='false'] svg {
+  transform: rotate(-90deg);
+}
+
+.tfnb-problem .tfnb-title {
+  font-size: inherit;
+}
+
+.tfnb-problem .tfnb-cause {
+  padding-left: 14px;
+}
+
+.tfnb-folded {
+  margin-top: 6px;
+}
+
+.tfnb-folded > .tfnb-row {
+  margin-top: 4px;
+}
+
+.tfnb-problem :is(.tfnb-plan, .tfnb-effect) {
+  color: var(--jp-ui-font-color2);
+}
+
+.tfnb-sidebar .tfnb-buttons {
+  gap: 4px;
+}
+
+.tfnb-sidebar .tfnb-button {
+  padding: 2px 6px;
+  font-size: 0.94em;
+}
+
+.tfnb-sidebar :is(.tfnb-diff, .tfnb-command) {
+  max-height: none;
+  font-size: 0.88em;
+}
+
+.tfnb-sidebar .tfnb-command {
+  background: var(--jp-cell-editor-background);
+}
+
+.tfnb-sidebar :is(.tfnb-removed, .tfnb-added) {
+  grid-template-columns: 2ch minmax(0, 1fr);
+}
+
+.tfnb-sidebar .tfnb-line {
+  display: none;
+}
+
+/* Applied patches */
+
+.tfnb-entries {
+  margin: 0;
+  padding: 0;
+  list-style: none;
+}
+
+.tfnb-entry-title {
+  cursor: pointer;
+}
+
+.tfnb-entry .tfnb-row {
+  margin-top: 2px;
+}
+
+.tfnb-outcome::before {
+  content: '';
+  display: inline-block;
+  width: 8px;
+  height: 8px;
+  margin-right: 6px;
+  border-radius: 50%;
+  background: var(--tfnb-outcome-color, var(--jp-border-color1));
+}
+
+.tfnb-outcome[data-outcome='fixed'] {
+  --tfnb-outcome-color: var(--jp-success-color1);
+}
+
+.tfnb-outcome[data-outcome='different'] {
+  --tfnb-outcome-color: var(--jp-warn-color1);
+}
+
+.tfnb-outcome[data-outcome='same'] {
+  --tfnb-outcome-color: var(--jp-error-color1);
+}
+
+/* Runtime */
+
+.tfnb-facts {
+  display: grid;
+  grid-template-columns: max-content minmax(0, 1fr);
+  gap: 3px 10px;
+  margin: 0;
+  font-size: 0.94em;
+}
+
+.tfnb-fact {
+  margin: 0;
+}
+
+.tfnb-disagreement {
+  box-shadow: inset 3px 0 var(--jp-warn-color1);
+}
+
+/* Outside the panel: the count on its tab, and the mark on a cell */
+
+.lm-TabBar-tab[data-id='tfnb-sidebar'][data-problems]:not([data-problems='0'])::before {
+  content: attr(data-problems);
+
+  /* With no alternative text, the bare number would become the tab's name; its caption has the count. */
+  content: attr(data-problems) / '';
+  position: absolute;
+  z-index: 1;
+  right: 2px;
+  bottom: 6px;
+  box-sizing: border-box;
+  min-width: 14px;
+  padding: 0 3px;
+  border-radius: 7px;
+  background: var(--jp-warn-color1);
+  color: #000;
+  font: 600 10px/14px var(--jp-ui-font-family);
+  text-align: center;
+}
+
+.jp-Cell.tfnb-holds-cause .jp-InputArea-editor {
+  border-left: 3px solid var(--jp-warn-color1) !important;
+}
+`,""]),e.d(n,{},{A:i})},314(t){t.exports=function(t){var n=[];return n.toString=function(){return this.map(function(n){var e="",r=void 0!==n[5];return n[4]&&(e+="@supports (".concat(n[4],") {")),n[2]&&(e+="@media ".concat(n[2]," {")),r&&(e+="@layer".concat(n[5].length>0?" ".concat(n[5]):""," {")),e+=t(n),r&&(e+="}"),n[2]&&(e+="}"),n[4]&&(e+="}"),e}).join("")},n.i=function(t,e,r,o,a){"string"==typeof t&&(t=[[null,t,void 0]]);var i={};if(r)for(var p=0;p<this.length;p++){var f=this[p][0];null!=f&&(i[f]=!0)}for(var s=0;s<t.length;s++){var l=[].concat(t[s]);r&&i[l[0]]||(void 0!==a&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=a),e&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=e),o&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=o):l[4]="".concat(o)),n.push(l))}},n}},601(t){t.exports=function(t){return t[1]}},665(t,n,e){e.r(n);var r=e(72),o=e.n(r),a=e(825),i=e.n(a),p=e(659),f=e.n(p),s=e(56),l=e.n(s),c=e(540),d=e.n(c),b=e(113),u=e.n(b),m=e(646),g={};g.styleTagTransform=u(),g.setAttributes=l(),g.insert=f().bind(null,"head"),g.domAPI=i(),g.insertStyleElement=d(),o()(m.A,g);let x=m.A&&m.A.locals?m.A.locals:void 0;e.d(n,{},{default:x})},72(t){var n=[];function e(t){for(var e=-1,r=0;r<n.length;r++)if(n[r].identifier===t){e=r;break}return e}function r(t,r){for(var o={},a=[],i=0;i<t.length;i++){var p=t[i],f=r.base?p[0]+r.base:p[0],s=o[f]||0,l="".concat(f," ").concat(s);o[f]=s+1;var c=e(l),d={css:p[1],media:p[2],sourceMap:p[3],supports:p[4],layer:p[5]};if(-1!==c)n[c].references++,n[c].updater(d);else{var b=function(t,n){var e=n.domAPI(n);return e.update(t),function(n){n?(n.css!==t.css||n.media!==t.media||n.sourceMap!==t.sourceMap||n.supports!==t.supports||n.layer!==t.layer)&&e.update(t=n):e.remove()}}(d,r);r.byIndex=i,n.splice(i,0,{identifier:l,updater:b,references:1})}a.push(l)}return a}t.exports=function(t,o){var a=r(t=t||[],o=o||{});return function(t){t=t||[];for(var i=0;i<a.length;i++){var p=e(a[i]);n[p].references--}for(var f=r(t,o),s=0;s<a.length;s++){var l=e(a[s]);0===n[l].references&&(n[l].updater(),n.splice(l,1))}a=f}}},659(t){var n={};t.exports=function(t,e){var r=function(t){if(void 0===n[t]){var e=document.querySelector(t);if(window.HTMLIFrameElement&&e instanceof window.HTMLIFrameElement)try{e=e.contentDocument.head}catch(t){e=null}n[t]=e}return n[t]}(t);if(!r)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");r.appendChild(e)}},540(t){t.exports=function(t){var n=document.createElement("style");return t.setAttributes(n,t.attributes),t.insert(n,t.options),n}},56(t,n,e){t.exports=function(t){var n=e.nc;n&&t.setAttribute("nonce",n)}},825(t){t.exports=function(t){if("u"<typeof document)return{update:function(){},remove:function(){}};var n=t.insertStyleElement(t);return{update:function(e){var r,o,a;r="",e.supports&&(r+="@supports (".concat(e.supports,") {")),e.media&&(r+="@media ".concat(e.media," {")),(o=void 0!==e.layer)&&(r+="@layer".concat(e.layer.length>0?" ".concat(e.layer):""," {")),r+=e.css,o&&(r+="}"),e.media&&(r+="}"),e.supports&&(r+="}"),(a=e.sourceMap)&&"u">typeof btoa&&(r+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(a))))," */")),t.styleTagTransform(r,n,t.options)},remove:function(){var t;null===(t=n).parentNode||t.parentNode.removeChild(t)}}}},113(t){t.exports=function(t,n){if(n.styleSheet)n.styleSheet.cssText=t;else{for(;n.firstChild;)n.removeChild(n.firstChild);n.appendChild(document.createTextNode(t))}}}}]);

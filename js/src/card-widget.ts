@@ -1,0 +1,149 @@
+/** A card with working buttons. The same card may stand in an output and in the sidebar; both follow the controller. */
+
+import { Notification } from '@jupyterlab/apputils';
+import { Widget } from '@lumino/widgets';
+
+import { type Card, parseCard } from './card';
+import { copy } from './clipboard';
+import type { Controller } from './controller';
+import { button, element, enable, keepingFocus, NO_MATH, StatusLine } from './dom';
+import { explain } from './refusal';
+import { UNDONE } from './undo';
+import { type Actions, NEEDS_KERNEL } from './view';
+
+const NO_NOTEBOOK = 'This card is outside a notebook, so only Copy works.';
+const OTHER_CLICK = 'Waiting for the click on another card to finish…';
+
+export abstract class CardWidget extends Widget {
+  card = parseCard(null);
+
+  protected controller: Controller | null = null;
+  private body: HTMLElement = element('div', 'body');
+  private readonly status = new StatusLine();
+  private readonly undoButton = button('button', 'Undo', () => this.undo());
+  private readonly foot = element('div', 'foot', this.status.node, this.undoButton);
+  /** The row of buttons that was used last. The status stands under it, where the person is looking. */
+  private row = 0;
+  /** The outcome of the last click. It goes when the card's situation changes. */
+  private message = '';
+  private situation = '';
+
+  constructor(frameName: string) {
+    super();
+    const frame = element('div', frameName, this.body);
+    frame.classList.add(...NO_MATH);
+    frame.addEventListener('keydown', event => {
+      // The notebook would take Enter for "edit this cell".
+      if (event.key === 'Enter' && !event.shiftKey && !event.ctrlKey && !event.metaKey && !event.altKey) {
+        event.stopPropagation();
+      }
+    });
+    frame.addEventListener('click', event => this.followClick(event), { capture: true });
+    this.node.append(frame);
+  }
+
+  protected abstract view(card: Card, actions: Actions): HTMLElement;
+
+  /** A refreshed card keeps the keyboard's place, and an open "Why?". */
+  protected draw(card: Card): void {
+    this.card = card;
+    keepingFocus(this.node, () => {
+      const body = this.view(card, this.actions);
+      body.querySelector('details')?.toggleAttribute('open', this.body.querySelector('details[open]') !== null);
+      this.body.replaceWith(body);
+      this.body = body;
+      body.append(this.foot);
+      (this.rows[this.row] ?? this.rows[0])?.after(this.foot);
+    });
+    this.sync();
+  }
+
+  protected follow(controller: Controller): void {
+    this.controller = controller;
+    controller.changed.connect(() => this.sync(), this);
+    controller.said.connect((_, { card, message }) => {
+      if (card === this.card.id) {
+        this.say(message);
+      }
+    }, this);
+  }
+
+  private say(message: string): void {
+    this.message = message;
+    this.showStatus();
+  }
+
+  private get whyInert(): string | null {
+    return this.controller ? this.controller.whyInert(this.card) : NO_NOTEBOOK;
+  }
+
+  private readonly actions: Actions = {
+    apply: (patch, run) => void this.attempt(() => this.controller?.apply(this.card, patch, run)),
+    runAnyway: () => void this.attempt(() => this.controller?.runAnyway(this.card)),
+    copy: (text, what) =>
+      void this.attempt(async () => {
+        await copy(text);
+        this.say(`Copied ${what}.`);
+      }),
+    reveal: cause => void this.attempt(() => this.controller?.reveal(cause))
+  };
+
+  private undo(): void {
+    void this.attempt(() => {
+      // The button is about to be hidden.
+      this.rows[this.row]?.querySelector('button')?.focus();
+      this.controller?.undo.takeBack(this.controller.undo.standing(this.card.id));
+      this.say(UNDONE);
+    });
+  }
+
+  private async attempt(action: () => Promise<void> | void): Promise<void> {
+    try {
+      await action();
+    } catch (error) {
+      if (this.isDisposed) {
+        Notification.warning(explain(error), { autoClose: false });
+      } else {
+        this.say(explain(error));
+      }
+    }
+  }
+
+  private get rows(): Element[] {
+    return [...this.body.querySelectorAll('.tfnb-buttons')];
+  }
+
+  private followClick({ target }: MouseEvent): void {
+    const used = target instanceof Element ? target.closest('button:not([aria-disabled=true])') : null;
+    const row = this.rows.findIndex(row => row.contains(used));
+    // Undo stays with the patch that it takes back.
+    if (row >= 0 && row !== this.row && this.undoButton.hidden) {
+      this.row = row;
+      this.rows[row]?.after(this.foot);
+    }
+  }
+
+  protected sync(): void {
+    const { controller, whyInert } = this;
+    const isApplied = controller?.undo.standing(this.card.id) !== undefined;
+    const buttons = this.body.querySelectorAll<HTMLElement>(`.${NEEDS_KERNEL}`);
+    buttons.forEach(node => enable(node, whyInert === null && !isApplied && !controller?.worker));
+    this.undoButton.hidden = !isApplied;
+    const situation = JSON.stringify([whyInert, isApplied]);
+    if (situation !== this.situation && controller?.worker !== this.card.id) {
+      this.message = '';
+    }
+    this.situation = situation;
+    this.showStatus();
+    if (whyInert === null) {
+      controller?.refreshOnce(this.card);
+    }
+  }
+
+  private showStatus(): void {
+    const worker = this.controller?.worker;
+    const hindrance = worker === this.card.id ? null : (this.whyInert ?? (worker && OTHER_CLICK));
+    const hasButtons = this.body.querySelector(`.${NEEDS_KERNEL}`) !== null;
+    this.status.show([this.message, hasButtons && hindrance].filter(Boolean).join(' '));
+  }
+}

@@ -1,0 +1,95 @@
+/** The patches that were applied to one document. It lives in the page, because a kernel forgets at a restart. */
+
+import type { NotebookPanel } from '@jupyterlab/notebook';
+import { Signal } from '@lumino/signaling';
+
+import { type Entry, readEntries, writeEntries } from './patch-store';
+
+type Context = NotebookPanel['context'];
+
+const MOST_ENTRIES = 20;
+const logs = new WeakMap<Context, PatchLog>();
+
+export class PatchLog {
+  readonly changed = new Signal<this, void>(this);
+  /** Newest first. */
+  entries: readonly Entry[] = [];
+
+  private key: string;
+
+  /** All views of a document share one log. */
+  static of({ context }: NotebookPanel): PatchLog {
+    const log = logs.get(context) ?? new PatchLog(context);
+    logs.set(context, log);
+    return log;
+  }
+
+  private constructor(private readonly context: Context) {
+    const server = context.sessionContext.sessionManager.serverSettings?.baseUrl ?? '';
+    const key = () => server + context.path;
+    this.key = key();
+    context.pathChanged.connect(() => {
+      writeEntries(this.key, []);
+      this.key = key();
+      this.set(this.entries);
+    });
+    void context.ready.then(() => {
+      this.entries = context.isDisposed ? [] : this.restore();
+      this.changed.emit();
+    });
+  }
+
+  add(entry: Entry): void {
+    // The same patch was taken back by hand, and is now applied again.
+    const changes = ({ edits }: Entry) => JSON.stringify(edits.map(({ cell, before, after }) => [cell, before, after]));
+    const others = this.entries.filter(other => !entry.edits.length || changes(other) !== changes(entry));
+    this.set([entry, ...others].slice(0, MOST_ENTRIES));
+  }
+
+  amend(entry: Entry, values: Partial<Entry>): void {
+    Object.assign(entry, values);
+    this.set(this.entries);
+  }
+
+  remove(entry: Entry): void {
+    this.set(this.entries.filter(other => other !== entry));
+  }
+
+  clear(): void {
+    this.set([]);
+  }
+
+  /** Which of the patch's texts all of its cells hold now; null if neither. */
+  side({ edits }: Entry): 'after' | 'before' | null {
+    const texts = this.texts();
+    return (['after', 'before'] as const).find(side => edits.every(edit => texts.get(edit.cell) === edit[side])) ?? null;
+  }
+
+  private texts(): Map<string, string> {
+    const cells = this.context.isDisposed ? [] : [...this.context.model.cells];
+    return new Map(cells.map(cell => [cell.id, cell.sharedModel.getSource()]));
+  }
+
+  private set(entries: readonly Entry[]): void {
+    this.entries = entries;
+    writeEntries(this.key, entries);
+    this.changed.emit();
+  }
+
+  private restore(): Entry[] {
+    const [entries, texts] = [readEntries(this.key), this.texts()];
+    // Before nbformat 4.5, cells get new ids at every load.
+    const renamed = new Map<string, string>();
+    for (const { cell, after } of entries.flatMap(entry => entry.edits)) {
+      const [match, ...others] = [...texts].filter(([, text]) => text === after);
+      if (!texts.has(cell) && !renamed.has(cell) && match && !others.length) {
+        renamed.set(cell, match[0]);
+      }
+    }
+    for (const place of entries.flatMap(entry => [...entry.edits, entry.fault, entry.stop])) {
+      place.cell = renamed.get(place.cell) ?? place.cell;
+    }
+    // The path may be another notebook's by now.
+    return entries.filter(({ edits, fault }) => [...edits, fault].some(({ cell }) => texts.has(cell)));
+  }
+}

@@ -1,0 +1,98 @@
+/** The section with the applied patches: what came of each, and its Undo. */
+
+import { clearIcon, ToolbarButton } from '@jupyterlab/ui-components';
+
+import { findCell, labelOf } from '../cells';
+import type { Controller } from '../controller';
+import { button, type Child, element, paragraph, plain, prose } from '../dom';
+import type { Entry, Outcome } from '../patch-store';
+import { reveal } from '../reveal';
+import { UNDONE } from '../undo';
+import { diffView } from '../view';
+import { Section } from './section';
+
+const WORDS: Record<Outcome | 'reverted', string> = {
+  pending: 'Not run yet',
+  fixed: 'Fixed',
+  different: 'A different error',
+  same: 'The same error',
+  reverted: 'No longer in the text'
+};
+
+/** An entry as it stands in the notebook now. */
+interface Row {
+  entry: Entry;
+  outcome: keyof typeof WORDS;
+  /** The label of the cell where a run failed since, if it is still there. */
+  stop: string;
+}
+
+function rowsOf({ log, panel }: Controller): Row[] {
+  return log.entries.map(entry => {
+    const isReverted = log.side(entry) === 'before';
+    const stop = isReverted ? undefined : findCell(panel.content, entry.stop.cell);
+    return { entry, outcome: isReverted ? 'reverted' : entry.outcome, stop: stop ? labelOf(stop) : '' };
+  });
+}
+
+export class PatchesSection extends Section {
+  private readonly part = this.addPart();
+  private readonly unfolded = new WeakSet<Entry>();
+  private readonly clear = new ToolbarButton({
+    icon: clearIcon,
+    tooltip: 'Clear the list; the cells stay as they are',
+    onClick: () => this.attempt(() => this.controller?.log.clear())
+  });
+  private newest: Entry | undefined;
+
+  constructor() {
+    super('Applied patches');
+    this.toolbar.addItem('clear', this.clear);
+  }
+
+  protected draw(): void {
+    const rows = this.controller ? rowsOf(this.controller) : [];
+    const newest = rows[0]?.entry;
+    if (newest !== this.newest) {
+      this.newest = newest;
+      this.status.show('');
+    }
+    this.clear.enabled = rows.length > 0;
+    this.part.draw([this.controller?.panel.id, rows], () => [
+      rows.length ? element('ul', 'entries', ...rows.map(row => this.rowView(row))) : paragraph('empty', 'None yet.')
+    ]);
+  }
+
+  private rowView({ entry, outcome, stop }: Row): HTMLElement {
+    const details = element(
+      'details',
+      'entry-details',
+      element('summary', 'entry-title', ...prose(entry.title)),
+      paragraph('note', `For: ${entry.fault.title}`),
+      ...entry.edits.map(edit => diffView(edit.diff))
+    );
+    details.open = this.unfolded.has(entry);
+    details.addEventListener('toggle', () => (details.open ? this.unfolded.add(entry) : this.unfolded.delete(entry)));
+    const verdict = element('span', 'outcome', WORDS[outcome], stop !== '' && ' in ', this.stopView(entry, stop));
+    verdict.dataset.outcome = outcome;
+    const canUndo = entry.edits.length > 0 && outcome !== 'reverted';
+    return element('li', 'entry', details, element('div', 'row', verdict, canUndo && this.undoButton(entry)));
+  }
+
+  private stopView({ stop }: Entry, label: string): Child {
+    const panel = this.controller?.panel;
+    if (!label || !panel) {
+      return false;
+    }
+    const link = button('link', label, () => this.attempt(() => reveal(panel, { cell: stop.cell })));
+    link.title = stop.error;
+    link.setAttribute('aria-label', `cell ${plain(label)}`);
+    return link;
+  }
+
+  private undoButton(entry: Entry): HTMLElement {
+    const node = button('button', 'Undo', () => this.attempt(() => this.controller?.undo.takeBack(entry), UNDONE));
+    node.setAttribute('aria-label', `Undo: ${plain(entry.title)}`);
+    return node;
+  }
+}

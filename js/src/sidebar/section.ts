@@ -1,0 +1,66 @@
+/** What the sidebar's three sections have in common. */
+
+import { PanelWithToolbar } from '@jupyterlab/ui-components';
+import { Widget } from '@lumino/widgets';
+
+import type { Controller } from '../controller';
+import { type Child, element, keepingFocus, StatusLine } from '../dom';
+import { explain } from '../refusal';
+
+/** Elements that are made again only when what they show has changed, so that selections and focus last. */
+export class Part extends Widget {
+  private shown = '';
+
+  constructor() {
+    super({ node: element('div', 'part') });
+    this.node.tabIndex = -1;
+  }
+
+  draw(facts: unknown, view: () => Child[]): void {
+    const shown = JSON.stringify(facts);
+    if (shown !== this.shown) {
+      this.shown = shown;
+      keepingFocus(this.node, () => this.node.replaceChildren(...view().filter(child => child !== false)));
+    }
+  }
+}
+
+export abstract class Section extends PanelWithToolbar {
+  protected controller: Controller | null = null;
+  /** The outcome of the last click in this section. */
+  protected readonly status = new StatusLine();
+
+  constructor(label: string) {
+    super();
+    this.title.label = label;
+    this.addClass('tfnb-section');
+    this.node.tabIndex = -1;
+    this.addWidget(new Widget({ node: this.status.node }));
+  }
+
+  present(controller: Controller | null): void {
+    if (controller !== this.controller) {
+      this.controller = controller;
+      this.status.show('');
+    }
+    this.draw();
+  }
+
+  protected abstract draw(): void;
+
+  protected addPart(): Part {
+    const part = new Part();
+    this.addWidget(part);
+    return part;
+  }
+
+  protected attempt(action: () => Promise<void> | void, success = ''): void {
+    const run = async () => {
+      await action();
+      return success;
+    };
+    void run()
+      .catch(explain)
+      .then(message => this.status.show(message));
+  }
+}
