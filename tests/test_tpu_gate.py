@@ -101,3 +101,10 @@ def test_a_changed_configuration_that_runs_again_needs_only_a_restart(tmp_path):
         [card] = page.shell.run(threads.format(2), "cell-2").cards
         [patch] = card["patches"]
         assert (card["rule"], patch["edits"], patch["restart"]) == ("device-configured-late", [], True)
+
+
+def test_set_up_that_moves_up_within_the_stopped_cell_runs(tmp_path):
+    cell = f"{IMPORT}\n\n# Data\nrows = tf.data.Dataset.range(3)\n\n# TPU\n{SET_UP}\nprint(rows)"
+    with Page(tmp_path, [cell], machine=TPU_VM) as page:
+        assert (page.run_all(click=True), len(page.cards)) == ("", 1)
+        assert holds(page, "stand_in.initializations() == 1")

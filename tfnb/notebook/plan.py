@@ -20,7 +20,7 @@ from tfnb.notebook.models import is_model
 from tfnb.notebook.modules import LocalModules
 from tfnb.notebook.program import Program, in_notebook_order
 from tfnb.notebook.rebase import line_after_edit
-from tfnb.notebook.source import Source
+from tfnb.notebook.source import Site, Source
 from tfnb.notebook.values import UNKNOWN, Derived, Function, Slot, Step, Symbol, Value
 
 #: Their effects are on disk, and outlive a restart.
@@ -126,14 +126,15 @@ class _Past:
         text = steps[0].run.text
         stop = None if run.failed_line is None else line_after_edit(run.text, text, run.failed_line)
         broken = None if stop is None else next((step for step in steps if step.site.end_line >= stop), None)
-        for step in steps:
+        overtaking = _moved_above_failure(run, [step for step in steps if stop and step.site.end_line < stop])
+        for step in (step for step in steps if step not in overtaking):
             if stop is None or step.site.end_line < stop or (run.interrupted and step is broken):
                 self.time[step] = (order, step.index)
                 self.broken.pop(step, None)
             elif broken is not None and step.site.line <= broken.site.end_line:
                 self.broken[step] = (order, step.index)
         if run == self.focus:
-            self.failed_step = broken
+            self.failed_step = overtaking[0] if overtaking else broken
 
     def finished(self, step: Step) -> bool:
         return step in self.time
@@ -154,6 +155,19 @@ class _Past:
             writers.update({s: step for s in step.writes if not broken or _half_done(step, s, careful and own)})
             writers.update(dict.fromkeys(step.spoils if own else (), step))
         return writers
+
+
+def _moved_above_failure(run: Run, above: list[Step]) -> list[Step]:
+    """Those of the steps above the failed one that the run had not reached: a patch has moved them up."""
+    sites = [Site(run.source, node) for node in run.source.statements] if above else []
+    unreached = {site.text for site in sites if site.line >= (run.failed_line or 0)}
+    reached = Counter(site.text for site in sites if site.line < (run.failed_line or 0))
+    moved = []
+    for step in above:
+        reached[step.site.text] -= 1
+        if reached[step.site.text] < 0 and step.site.text in unreached:
+            moved.append(step)
+    return moved
 
 
 def _half_done(step: Step, slot: Slot, careful: bool) -> bool:
