@@ -159,6 +159,11 @@ def move_up(editor, call):
         ("%%time\r\nimport os\r\nf()", use_numpy, "%%time\r\nimport os\r\nimport numpy as np\r\nnp.sum()"),
         ("np = 3\nf()", use_numpy, "import numpy\nnp = 3\nnumpy.sum()"),
         ("a\nif b:\n  c\n  f('''\n  x''')  # kept", move_up, "f('''\n  x''')  # kept\na\nif b:\n  c"),
+        ("#@title T\n# a\na\n\n# f\n# too\nf()\n\nb", move_up, "#@title T\n# f\n# too\nf()\n\n# a\na\n\nb"),
+        ("%%time\r\n# f\r\nf()", use_numpy, "%%time\r\nimport numpy as np\r\n# f\r\nnp.sum()"),
+        ("a\nif b:\n  # f\n  f()", move_up, "# f\nf()\na\nif b:\n  pass"),
+        ("if a:\n  b\n  # b\nf()", move_up, "f()\nif a:\n  b\n  # b"),
+        ("a = '''\n# text'''\nf()", move_up, "f()\na = '''\n# text'''"),
     ],
 )
 def test_the_edits(before, change, after):

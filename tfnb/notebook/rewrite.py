@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from tfnb.notebook.rebase import range_after_edit
 from tfnb.notebook.source import Site, Source, source_of
 
 _ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.List, ast.Dict, ast.ListComp, ast.JoinedStr)
+#: Comments that speak of the whole cell or file, and have to stay first: Colab's forms, cell markers, encodings.
+_DIRECTIVE = re.compile(r"\s*#(\s*(@|%%|-\*-)|[!|]|.*coding[:=]\s*(utf|latin|iso|cp|ascii))")
 
 
 class CannotPatch(Exception):
@@ -24,6 +27,8 @@ class _Range(NamedTuple):
     start: int
     end: int
     text: str
+    #: Whole lines that go before the statement at `start`, and so before its comment.
+    precedes: bool = False
 
 
 class TextRewrite:
@@ -31,7 +36,7 @@ class TextRewrite:
         self.program = program
         self._ranges: dict[Source, list[_Range]] = {}
 
-    def splice(self, source: Source, start: int, end: int, text: str) -> None:
+    def splice(self, source: Source, start: int, end: int, text: str, precedes: bool = False) -> None:
         cell = None if source.is_file else self.program.notebook.by_id.get(source.key)
         if cell is not None and cell.text != source.text:
             moved = range_after_edit(source.text, cell.text, start, end)
@@ -39,7 +44,7 @@ class TextRewrite:
                 label = self.program.notebook.label(cell.id)
                 raise CannotPatch(f"Cell {label} has changed since it ran. Run it again first.")
             source, (start, end) = cell.source, moved
-        edit = _Range(start, end, text.replace("\r\n", "\n").replace("\n", source.newline))
+        edit = _Range(start, end, text.replace("\r\n", "\n").replace("\n", source.newline), precedes)
         if edit not in self._ranges.setdefault(source, []):
             self._ranges[source].append(edit)
 
@@ -78,7 +83,7 @@ class TextRewrite:
         begins_line = not source.masked.text[source.offset(first.line) : first.start].strip()
         if begins_line and (first == statement or source.text.startswith("%time", first.start)):
             start = source.offset(first.line)
-            self.splice(source, start, start, _indented(code, first.indent) + "\n")
+            self.splice(source, start, start, _indented(code, first.indent) + "\n", precedes=True)
         elif "\n" in code or hasattr(statement.node, "body"):
             raise CannotPatch
         else:
@@ -111,8 +116,44 @@ class TextRewrite:
                 self.replace(statement, "pass")
 
     def move(self, statements: Sequence[Site], before: Site) -> None:
-        self.insert_before(before, self.code_of(*statements))
+        self.insert_before(before, self.cut(*statements))
+
+    def cut(self, *statements: Site) -> str:
+        """Deletes the statements and their comments, and returns both, unindented, to insert elsewhere."""
         self.delete(*statements)
+        lines: list[str] = []
+        for statement in statements:
+            source, block = statement.source, statement.block
+            if not _has_own_lines(statement):
+                lines.append(statement.text)
+                continue
+            index = block.index(statement)
+            previous, following = (
+                next((site for site in beside if site in statements and _has_own_lines(site)), None)
+                for beside in (block[:index][-1:], block[index + 1 :][:1])
+            )
+            first = previous.end_line + 1 if previous else _comment_start(source, statement.line)
+            lines += [source.line_text(line).removeprefix(statement.indent) for line in range(first, statement.line)]
+            lines.append(_unindented(statement))
+            if first < statement.line:
+                self._delete_lines(source, first, statement.line - 1)
+            if following is None:
+                self._close_gap(statement, statements)
+        return "\n".join(lines)
+
+    def _close_gap(self, last: Site, gone: Sequence[Site]) -> None:
+        """Of the blank lines above and below the statements that end with `last`, one set is enough."""
+        source, block = last.source, last.block
+        index = block.index(last)
+        if index + 1 == len(block):
+            return
+        while index and block[index - 1] in gone:
+            index -= 1
+        above, end = _comment_start(source, block[index].line) - 1, last.end_line
+        while not source.line_text(end + 1).strip():
+            end += 1
+        if end > last.end_line and not (above and source.line_text(above).strip()):
+            self._delete_lines(source, last.end_line + 1, end)
 
     def replace_lines(self, first: Site, last: Site, code: str, indent: str) -> None:
         """Puts `code` in the place of these statements and all between them."""
@@ -135,7 +176,7 @@ class TextRewrite:
         order = notebook.positions
         edits = []
         for source in sorted(self._ranges, key=lambda source: order.get(source.key, -1)):
-            after = _applied(source.text, self._ranges[source])
+            after = _applied(source.text, _above_comments(source, self._ranges[source]))
             patched = source_of(source.key, after, source.is_file)
             if source.parses and not patched.parses:
                 raise CannotPatch
@@ -150,9 +191,36 @@ class TextRewrite:
         return tuple(edits)
 
 
+def _comment_start(source: Source, line: int) -> int:
+    """The first line of the comment directly above the statement that begins this line; else that line."""
+    text = source.line_text(line)
+    lead, in_strings = text[: len(text) - len(text.lstrip())] + "#", _lines_in_strings(source.statements)
+    while line > 1 and line - 1 not in in_strings:
+        above = source.line_text(line - 1)
+        if not above.startswith(lead) or _DIRECTIVE.match(above):
+            break
+        line -= 1
+    return line
+
+
+def _above_comments(source: Source, ranges: Sequence[_Range]) -> list[_Range]:
+    """New lines keep a statement and its comment together, unless they take that statement's place."""
+    placed = []
+    for edit in ranges:
+        line = len(split_lines(source.text[: edit.start])) + 1
+        if edit.precedes and (start := source.offset(_comment_start(source, line))) < edit.start:
+            end = source.offset(line) + len(source.line_text(line))
+            is_replaced = any(other.start == edit.start and other.end >= end for other in ranges)
+            if not is_replaced or any(other.start <= start < other.end for other in ranges):
+                is_paragraph = edit.text.count("\n") > 1
+                edit = _Range(start, start, edit.text + source.newline * is_paragraph)
+        placed.append(edit)
+    return placed
+
+
 def _applied(text: str, ranges: Sequence[_Range]) -> str:
     pieces, position = [], 0
-    for start, end, new in sorted(ranges, key=lambda edit: edit[:2]):
+    for start, end, new, _ in sorted(ranges, key=lambda edit: edit[:2]):
         if start < position:
             raise CannotPatch
         pieces += [text[position:start], new]
