@@ -108,3 +108,26 @@ def test_set_up_that_moves_up_within_the_stopped_cell_runs(tmp_path):
     with Page(tmp_path, [cell], machine=TPU_VM) as page:
         assert (page.run_all(click=True), len(page.cards)) == ("", 1)
         assert holds(page, "stand_in.initializations() == 1")
+
+
+GUARDED_DEVICES = """devices = tf.config.list_physical_devices("CPU")
+halves = [tf.config.LogicalDeviceConfiguration()] * 2
+if devices:
+    try:
+        for device in devices:
+            tf.config.experimental.set_virtual_device_configuration(device, halves)
+        print(tf.config.list_logical_devices("CPU"))
+    except RuntimeError as e:
+        print(e)"""
+
+
+def test_a_late_configuration_whose_error_is_caught_gets_a_warning(tmp_path):
+    with Page(tmp_path, [IMPORT, "one = tf.ones(1)", GUARDED_DEVICES]) as page:
+        assert page.run_all() == ""
+        [card] = page.cards
+        assert (card["rule"], card["status"]) == ("device-configured-late", "warned")
+        page.apply(card["patches"][0])
+        assert (page.run_all(), page.shell.run(GUARDED_DEVICES, "again").cards, len(page.cards)) == ("", [], 1)
+        assert holds(page, "len(tf.config.list_logical_devices('CPU')) == 2")
+        page.shell.run("%unload_ext tfnb")
+        assert holds(page, "not " + IS_HOOKED.replace("ensure_initialized", "set_memory_growth"))

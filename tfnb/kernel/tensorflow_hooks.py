@@ -12,6 +12,11 @@ from typing import Any, Protocol
 from tfnb.runtime.tensorflow_state import CONTEXT_MODULE, TPU_MODULE, loaded
 
 _INITIALIZE, _START = "initialize_tpu_system_impl", "ensure_initialized"
+#: The methods and properties of the context that refuse a change once the runtime has started.
+_SETTINGS = (
+    *("set_memory_growth", "set_visible_devices", "set_logical_device_configuration"),
+    *("intra_op_parallelism_threads", "inter_op_parallelism_threads"),
+)
 _CONNECTIONS = frozenset({"connect_to_cluster", "connect_to_remote_host"})
 #: These start the runtime too, but are how a notebook finds a TPU and sets it up.
 _SET_UP = frozenset({_INITIALIZE, "shutdown_tpu_system_impl", "list_logical_devices", *_CONNECTIONS})
@@ -23,6 +28,7 @@ class Listener(Protocol):
 
     def before_initialization(self) -> None: ...
     def after_initialization(self, error: Exception | None) -> None: ...
+    def after_refusal(self, setting: str, error: RuntimeError) -> None: ...
 
 
 class TensorFlowHooks:
@@ -30,7 +36,11 @@ class TensorFlowHooks:
 
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
-        self._waiting = {_START: self._wrap_start, _INITIALIZE: self._wrap_initialization}
+        self._waiting: dict[str, Callable[[Any], Any]] = {
+            _START: self._wrap_start,
+            _INITIALIZE: self._wrap_initialization,
+            **{name: functools.partial(self._wrap_setting, name) for name in _SETTINGS},
+        }
         self._wrapped: dict[str, tuple[object, object, object]] = {}
 
     def install(self) -> None:
@@ -40,10 +50,11 @@ class TensorFlowHooks:
     def find_spec(self, fullname: str, path: object, target: object = None) -> None:
         if CONTEXT_MODULE not in sys.modules:
             return
-        for name, owner in ((_START, loaded(CONTEXT_MODULE, "Context")), (_INITIALIZE, sys.modules.get(TPU_MODULE))):
+        for name in list(self._waiting):
+            owner = sys.modules.get(TPU_MODULE) if name == _INITIALIZE else loaded(CONTEXT_MODULE, "Context")
             original = getattr(owner, "__dict__", {}).get(name)
             if original is not None and (wrap := self._waiting.pop(name, None)):
-                wrapper = functools.wraps(original)(wrap(original))
+                wrapper = _wrapped(original, wrap)
                 self._wrapped[name] = owner, original, wrapper
                 setattr(owner, name, wrapper)
         self._stop_waiting()
@@ -52,8 +63,8 @@ class TensorFlowHooks:
         self._remove(_START)
 
     def remove(self) -> None:
-        self._remove(_START)
-        self._remove(_INITIALIZE)
+        for name in (_START, _INITIALIZE, *_SETTINGS):
+            self._remove(name)
 
     def _remove(self, name: str) -> None:
         self._waiting.pop(name, None)
@@ -93,6 +104,24 @@ class TensorFlowHooks:
             return topology
 
         return initialize
+
+    def _wrap_setting(self, name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+        def configure(*arguments: Any, **keywords: Any) -> Any:
+            __tracebackhide__ = True
+            try:
+                return original(*arguments, **keywords)
+            except RuntimeError as error:
+                if name in self._wrapped:
+                    self._listener.after_refusal(name, error)
+                raise
+
+        return configure
+
+
+def _wrapped(original: Any, wrap: Callable[[Any], Any]) -> object:
+    if isinstance(original, property):
+        return original.setter(wrap(original.fset))
+    return functools.wraps(original)(wrap(original))
 
 
 def _is_in(frame: FrameType, functions: frozenset[str]) -> bool:

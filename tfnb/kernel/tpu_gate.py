@@ -35,6 +35,8 @@ class Passage:
     stopped: bool = False
     #: For after the cell: events, and errors that a handler may have caught.
     remarks: list[str | Exception] = field(default_factory=list)
+    #: The first device setting that came too late, and its error.
+    refusal: tuple[str, RuntimeError] | None = None
 
 
 class TpuGate:
@@ -78,6 +80,8 @@ class TpuGate:
             self._give_up("the connection to the TPU failed")
         if error is None and passage.stopped:
             passage.remarks.append(events.STOP_CAUGHT)
+        if passage.refusal and passage.refusal[1] is not error:
+            passage.remarks.append(events.SETTING_REFUSED + passage.refusal[0])
         tried = error is None and any(word in text for word in _TPU_WORDS)
         if tried and not tensorflow_state.is_tpu_initialized() and find_tpu():
             passage.remarks.append(events.TPU_FALLBACK)
@@ -102,6 +106,10 @@ class TpuGate:
             self._give_up("the TPU's initialization failed")
             if self.passage:
                 self.passage.remarks.append(error)
+
+    def after_refusal(self, setting: str, error: RuntimeError) -> None:
+        if self.passage and self.passage.refusal is None:
+            self.passage.refusal = setting, error
 
     def _must_stop(self, is_set_up: bool) -> bool:
         passage = self.passage if os.getpid() == self._process else None

@@ -9,6 +9,8 @@ INITIALIZED_FOR_OP = "Remark: tfnb initialized the TPU for an op"
 STARTED_BEFORE_LOAD = "Remark: the runtime started before tfnb was loaded"
 INITIALIZING_AGAIN = "Remark: the TPU is initialized again"
 TPU_FALLBACK = "Remark: TPU fallback"
+#: Followed by the name of the setting in TensorFlow's context.
+SETTING_REFUSED = "Remark: a handler caught the refusal of "
 
 #: Followed by the fault's name, by `KILLED_FOR_MEMORY`, or by nothing.
 KERNEL_DIED = "KernelDied: "

@@ -2,7 +2,8 @@
 
 The first op starts the runtime, and so do a dataset, an optimizer, `list_logical_devices` and some
 imports. From then on the visible devices, their memory and the thread pools are fixed for the life
-of the process, so moving the lines is not enough: the kernel has to restart.
+of the process, so moving the lines is not enough: the kernel has to restart. The usual
+`except RuntimeError` around such lines leaves them without effect, so that gets a warning.
 
 ## Before
 
@@ -31,6 +32,7 @@ from tfnb.notebook.values import Call
 from tfnb.rules.context import Context
 from tfnb.rules.device.first_op import first_op, recorded_start, runs_op
 from tfnb.rules.rule import Fix, Problem, rule
+from tfnb.runtime.events import SETTING_REFUSED
 
 _SETTERS = frozenset(
     "set_memory_growth set_visible_devices set_logical_device_configuration set_virtual_device_configuration "
@@ -42,16 +44,20 @@ _SETTERS = frozenset(
     "device-configured-late",
     r"(Physical|Virtual|Visible) devices cannot be modified after being initialized",
     r"(Intra|Inter) op parallelism cannot be modified after initialization",
+    SETTING_REFUSED,
 )
 def check(context: Context) -> Iterator[Problem]:
     program = context.program
     setters = [call for call in context.calls("tensorflow.config.*") if call.short_name in _SETTERS]
-    failed = next((call for call in setters if context.is_failing(call)), None)
+    caught = _caught(context, setters)
+    failed = caught or next((call for call in setters if context.is_failing(call)), None)
     if failed is None:
         return
     first, recorded = first_op(program), recorded_start(program)
     own = failed.at.step
     details = ["This configuration is fixed once the runtime has started."]
+    if caught:
+        details.append(f"A handler caught the error, so `{caught.short_name}` had no effect.")
     if recorded is not None:
         where = f"cell {program.notebook.label(recorded.run.cell)}"
         details.append(f"The runtime started at {context.quote(recorded.site)} in {where}.")
@@ -66,7 +72,20 @@ def check(context: Context) -> Iterator[Problem]:
     elif recorded is not None or first is not None:
         details.append("The cells are in the right order, but this kernel did not run them in it.")
         fixes = [Fix("Restart, and run the cells from the top", None, restart=True)]
-    yield Problem(failed, "The configuration comes after TensorFlow has started", details, cause, fixes)
+    title = "The configuration comes after TensorFlow has started"
+    yield Problem(None if caught else failed, title, details, cause, fixes)
+
+
+def _caught(context: Context, setters: list[Call]) -> Call | None:
+    """The call of this cell that TensorFlow refused, if the cell went on."""
+    found = context.failure and context.failure.found(f"^{SETTING_REFUSED}(.*)")
+    if not found:
+        return None
+    program = context.program
+    own = (call for call in setters if call.at.step in program.focus_steps and not call.at.frame.supposed)
+    named = [call for call in own if call.short_name.replace("virtual", "logical").endswith(found[1])]
+    starts = [call.clock for call in program.calls if _starts_runtime(call)]
+    return next((call for call in named if call.clock > min(starts, default=0)), named[0] if named else None)
 
 
 def _starts_runtime(call: Call) -> bool:
