@@ -102,3 +102,20 @@ def test_run_anyway_and_the_setting_that_hides_the_buttons(notebook):
     again = notebook.run("c1")
     notebook.kernel.run("%config Tfnb.widgets = True")
     assert (again.printed, len(again.cards), again.of_type("comm_open")) == ("started\n", 1, [])
+
+
+EARLY, LATE = "import tensorflow as tf\nruns = [tf.ones(1)]", "tf.config.threading.set_inter_op_parallelism_threads(3)"
+
+
+def test_lines_leave_a_cell_only_after_they_have_reached_the_other(notebook):
+    notebook.click(notebook.run_all(EARLY, LATE), "Accept the patch")
+    assert ("Run that first" in notebook.run("c2").printed, notebook.cells["c2"]) == (True, LATE)
+    notebook.cells["c1"] += "  # edited"
+    assert (notebook.run("c1").payloads, notebook.run("c2").payloads) == ([], [])
+
+
+def test_a_copy_of_the_accepted_cell_is_not_rewritten(started):
+    notebook = Notebook(*started, HOSTS["VS Code"])
+    notebook.click(notebook.run_all(OPTIONS, USE), "Accept the patch")
+    assert notebook.kernel.run(OPTIONS, notebook.sent_id("copy")).payloads == []
+    assert "tfnb rewrote this cell" in notebook.run("c1").printed

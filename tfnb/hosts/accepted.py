@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, product
 from typing import Any
 
 from tfnb.notebook.cells import Cell
@@ -40,6 +40,25 @@ class Accepted:
     def waiting(self) -> list[Change]:
         return [change for change in self.changes if not change.in_text]
 
+    def must_precede(self, change: Change) -> Change | None:
+        """The other half of a move, if it is still to come: without it, this change would lose lines."""
+        lost = _lines(change.before) - _lines(change.after)
+        pending = (other for other in self.waiting if other is not change and not other.asked)
+        gaining = (other for other in pending if lost & (_lines(other.after) - _lines(other.before)))
+        # Where two cells trade lines, the upper one goes first.
+        mutual = _lines(change.after) - _lines(change.before)
+        later = self.changes[self.changes.index(change) :]
+        return next((o for o in gaining if not (o in later and mutual & (_lines(o.before) - _lines(o.after)))), None)
+
+    def abandon(self) -> None:
+        """Forgets all that has reached neither the text nor the kernel."""
+        self.changes = [change for change in self.changes if change.in_text or change.in_kernel]
+        self.to_run = {}
+
+
+def _lines(text: str) -> set[str]:
+    return {line.strip() for line in text.splitlines()} - {""}
+
 
 class Ledger:
     def __init__(self) -> None:
@@ -56,12 +75,13 @@ class Ledger:
 
     def add(self, card_id: str, patch: dict[str, Any]) -> Accepted:
         changes = [Change(edit["cell"], edit["before"], edit["after"], edit["label"]) for edit in patch["edits"]]
-        # Of two patches for one text, the later one holds.
+        # Of two patches for one text, the later one holds, and the earlier one must not apply by half.
         for earlier in self.waiting:
-            for old in earlier.waiting:
-                for new in (new for new in changes if (new.cell, new.before) == (old.cell, old.before)):
+            for old, new in product(earlier.waiting, changes):
+                if (new.cell, new.before) == (old.cell, old.before):
                     new.asked = old.asked and new.after == old.after
-                    earlier.changes.remove(old)
+                    old.in_kernel = False
+                    earlier.abandon()
         resume = patch["resume"] and patch["resume"]["cell"]
         return self._append(Accepted(next(self._numbers), card_id, patch["title"], changes, patch["restart"], resume))
 

@@ -58,10 +58,11 @@ class Colab(Host):
                 continue
             lead = "This run uses the old text, and so takes the fix out of the runtime."
             fixed = self.desk.accepted.latest_text(change)
-            if not change.asked:
+            if not change.asked and not patch.must_precede(change):
                 ask_to_rewrite(self.shell, run.text, fixed)
+                change.asked = True
                 lead += " tfnb has asked Colab to rewrite the cell. If it did, run it again; if not, paste the fix."
-            change.asked, change.in_kernel, change.after = True, False, fixed
+            change.in_kernel, change.after = False, fixed
             self._show_receipt(patch, lead)
             break
         return run

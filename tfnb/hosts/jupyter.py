@@ -71,7 +71,8 @@ class Jupyter(Host):
         patch, notebook = self.consented(card_id, index)
         accepted = self.desk.accepted.add(card_id, patch)
         if not patch["restart"]:
-            accepted.to_run = {cell: f"cell {notebook.label(cell)}" for cell in patch["rerun"]}
+            labels = {change.cell: change.label for change in accepted.changes}
+            accepted.to_run = {cell: labels.get(cell, f"cell {notebook.label(cell)}") for cell in patch["rerun"]}
         return f"Accepted. {next_steps(accepted)}"
 
     def _actions(self, card: Json) -> dict[str, Callable[[], str]]:

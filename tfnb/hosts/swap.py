@@ -33,6 +33,7 @@ class Swap:
     def __init__(self, shell: Any, desk: Desk) -> None:
         self._shell, self._desk = shell, desk
         self._decided: tuple[object, _Turn | None] = (None, None)
+        self._sent_ids: set[str | None] = set()
 
     def transform(self, lines: list[str]) -> list[str]:
         """IPython calls it before `pre_run_cell`, maybe twice, and also for code that is no cell."""
@@ -41,7 +42,9 @@ class Swap:
 
     def before_cell(self, run: Run) -> Run:
         turn = self._turn(run.text)
+        self._sent_ids.add(requested_cell(self._shell))
         if turn is None:
+            self._notice(run)
             return self._under_its_known_id(run)
         if change := turn.change:
             ask_to_rewrite(self._shell, run.text, change.after)
@@ -81,12 +84,37 @@ class Swap:
         for patch in pending:
             texts = {cell: notebook.by_id[cell].text for cell in patch.to_run if cell in notebook.by_id}
             texts |= {change.cell: change.before for change in patch.waiting}
-            cell = next((c for c, old in texts.items() if old.strip() == text and (by_text or c == sent)), None)
+            equal = [cell for cell, old in texts.items() if old.strip() == text]
+            # A cell that the host knows by another id is not this one, which is only a copy of it.
+            unnamed = (cell for cell in equal if by_text and not (sent and cell in self._sent_ids))
+            cell = sent if sent in equal else next(unnamed, None)
             if cell is not None:
                 change = next((change for change in patch.waiting if change.cell == cell), None)
+                if change and patch.must_precede(change):
+                    continue
                 new = change.after if change else texts[cell]
                 return _Turn(patch, cell, change, new, self._first_line(patch, cell, change))
         return None
+
+    def _notice(self, run: Run) -> None:
+        """A cell of an accepted patch is about to run, and is not being rewritten."""
+        if not is_requested_text(self._shell, run.text):
+            return
+        text = run.text.strip()
+        for patch in self._desk.accepted.waiting:
+            for change in patch.waiting:
+                is_own = change.cell == run.cell
+                if text == change.before.strip():
+                    if first := patch.must_precede(change):
+                        print(f"tfnb left this cell as it is: lines move from here to {first.label}. Run that first.")
+                elif is_own and text == change.after.strip():
+                    change.in_text = change.in_kernel = True
+                    patch.to_run.pop(change.cell, None)
+                elif is_own:
+                    patch.abandon()
+                    rest = "the rest of " * bool(patch.changes)
+                    print(f"tfnb dropped {rest}the accepted patch, since this cell was edited: {patch.title}.")
+                    break
 
     def _first_line(self, patch: Accepted, cell: str, change: Change | None) -> int:
         """Planned anew, since the person may have run anything after the click."""
