@@ -165,3 +165,22 @@ def test_a_living_kernels_journal_is_left_alone_and_stays_small(journals):
     finally:
         journal.close()
     assert list(journals.iterdir()) == []
+
+
+def test_a_dead_kernels_patch_is_accepted_for_cells_that_were_never_saved(tmp_path, journals):
+    cells = {
+        "import": "import tensorflow as tf\nfrom support import tpu\ntpu.crash_on_early_dataset()",
+        "rows": "rows = tf.data.Dataset.range(4)",
+        "connect": 'tf.config.experimental_connect_to_cluster(tf.train.ClusterSpec({"worker": ["127.0.0.1:8470"]}))',
+        "use": "tf.data.experimental.cardinality(rows)",
+    }
+    with Kernel(tmp_path / "unsaved.ipynb") as kernel:
+        load(kernel)
+        for cell in list(cells)[:-1]:
+            kernel.run(cells[cell], cell)
+        die_in(kernel, cells["use"], "use")
+        assert load(kernel)[0]["rule"] == "made-before-connection"
+        assert "Accepted" in kernel.run("%tfnb apply").printed
+        replies = [kernel.run(text, cell) for cell, text in cells.items()]
+        assert [reply.status for reply in replies] == ["ok"] * 4
+        assert replies[-1].value == "4"

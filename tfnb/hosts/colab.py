@@ -46,7 +46,7 @@ class Colab(Host):
         from tfnb.card.colab import card_html
 
         self._cards_shown += 1
-        notebook = self.desk.notebook()
+        notebook = self.desk.notebook(card["id"])
         obstacles = [self._obstacle(patch, notebook) for patch in card["patches"]]
         self.shell.display_pub.publish({**bundle(card), "text/html": card_html(card, obstacles, self._waiting())})
 

@@ -27,7 +27,7 @@ class Desk(Protocol):
     #: The rules that a page's own settings mute.
     muted_by_page: frozenset[str]
 
-    def notebook(self) -> Notebook: ...
+    def notebook(self, card_id: str = "") -> Notebook: ...
     def take_cells(self, cells: list[Cell]) -> None: ...
     def card(self, card_id: str) -> Json | None: ...
     def forget(self, card_id: str) -> None: ...
@@ -80,7 +80,7 @@ class Host:
             raise Refusal("Nothing was changed: the kernel no longer knows this card. Run the cell again.")
         if self.desk.accepted.of_card(card_id):
             raise Refusal("A patch of this card has been accepted already.")
-        patch, notebook = shown["patches"][index], self.desk.notebook()
+        patch, notebook = shown["patches"][index], self.desk.notebook(card_id)
         for edit in patch["edits"]:
             cell = notebook.by_id.get(edit["cell"])
             if cell is None or cell.text != edit["before"]:

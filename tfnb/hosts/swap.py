@@ -78,10 +78,10 @@ class Swap:
         pending = [patch for patch in self._desk.accepted.patches if patch.waiting or patch.to_run]
         if not pending:
             return None
-        notebook = self._desk.notebook()
-        # With no id, or with one that the file does not have, only the text tells the cell.
-        by_text = sent not in notebook.by_id
         for patch in pending:
+            notebook = self._desk.notebook(patch.card)
+            # With no id, or with one that the file does not have, only the text tells the cell.
+            by_text = sent not in notebook.by_id
             texts = {cell: notebook.by_id[cell].text for cell in patch.to_run if cell in notebook.by_id}
             texts |= {change.cell: change.before for change in patch.waiting}
             equal = [cell for cell, old in texts.items() if old.strip() == text]

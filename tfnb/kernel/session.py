@@ -54,6 +54,7 @@ class Session:
         self._shell, self._settings = shell, settings
         self._cards = Cards()
         self._allowed: Card | None = None
+        self._dead_runs: Sequence[Run] = ()
         #: The last run that failed or got a card, and the identity of its exception.
         self._trouble: tuple[Run, int] | None = None
         # With subshells, a page's messages arrive on another thread.
@@ -138,6 +139,7 @@ class Session:
             return self._inquiry.explain_crash(self.history.notebook_of_dead_kernel(runs), failure)
 
         with self._lock:
+            self._dead_runs = runs
             return self._issue(find(runs[-1]), runs[-1], find, lasting=True)
 
     def _issue(
@@ -153,8 +155,11 @@ class Session:
 
     # For hosts
 
-    def notebook(self) -> Notebook:
+    def notebook(self, card_id: str = "") -> Notebook:
+        """For a dead kernel's card it holds what that kernel ran, which may never have been saved."""
         with self._lock:
+            if (card := self._cards.by_id.get(card_id)) and card.ran is None:
+                return self.history.notebook_of_dead_kernel(self._dead_runs)
             return self.history.notebook(next((card.focus for card in reversed(list(self._cards))), None))
 
     def take_cells(self, cells: list[Cell]) -> None:
