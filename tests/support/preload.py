@@ -4,6 +4,8 @@ import contextlib
 import gc
 import importlib
 
+from tfnb.rules import catalogue
+
 for module in (
     "IPython",
     "pytest",
@@ -13,9 +15,13 @@ for module in (
     "tensorflow_hub",
     "pandas",
     "sklearn.model_selection",
+    "tfnb.card",
+    "tfnb.kernel.extension",
+    "tfnb.kernel.inquiry",
 ):
     with contextlib.suppress(ImportError):
         importlib.import_module(module)
 
+catalogue()
 # Keeps the collector from copying every page of the parent in each child.
 gc.freeze()
