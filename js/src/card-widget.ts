@@ -44,12 +44,14 @@ export abstract class CardWidget extends Widget {
 
   protected abstract view(card: Card, actions: Actions): HTMLElement;
 
-  /** A refreshed card keeps the keyboard's place, and an open "Why?". */
+  /** A refreshed card keeps the keyboard's place, and what was unfolded. */
   protected draw(card: Card): void {
     this.card = card;
     keepingFocus(this.node, () => {
       const body = this.view(card, this.actions);
-      body.querySelector('details')?.toggleAttribute('open', this.body.querySelector('details[open]') !== null);
+      for (const { className } of this.body.querySelectorAll('details[open]')) {
+        body.querySelector(`.${className}`)?.setAttribute('open', '');
+      }
       this.body.replaceWith(body);
       this.body = body;
       body.append(this.foot);

@@ -1,5 +1,5 @@
 import { ILayoutRestorer, type JupyterFrontEndPlugin } from '@jupyterlab/application';
-import { ICommandPalette } from '@jupyterlab/apputils';
+import { ICommandPalette, IToolbarWidgetRegistry } from '@jupyterlab/apputils';
 import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { IRenderMimeRegistry } from '@jupyterlab/rendermime';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
@@ -12,6 +12,7 @@ import { dropExpired } from './patch-store';
 import { CardRenderer } from './renderer';
 import { Settings } from './settings';
 import { Sidebar } from './sidebar/sidebar';
+import { problemsButton } from './sidebar/toolbar-button';
 
 const ID = 'tfnb:plugin';
 /** Ahead of the ipywidgets renderer, whose rank is -10. */
@@ -36,14 +37,15 @@ const plugin: JupyterFrontEndPlugin<void> = {
   description: "Shows tfnb's cards and sidebar, and applies their patches.",
   autoStart: true,
   requires: [INotebookTracker, IRenderMimeRegistry],
-  optional: [ICommandPalette, ISettingRegistry, ILayoutRestorer],
+  optional: [ICommandPalette, ISettingRegistry, ILayoutRestorer, IToolbarWidgetRegistry],
   async activate(
     app,
     notebooks: INotebookTracker,
     rendermime: IRenderMimeRegistry,
     palette: ICommandPalette | null,
     registry: ISettingRegistry | null,
-    restorer: ILayoutRestorer | null
+    restorer: ILayoutRestorer | null,
+    toolbars: IToolbarWidgetRegistry | null
   ) {
     dropExpired();
     notebooks.forEach(controllerOf);
@@ -57,6 +59,9 @@ const plugin: JupyterFrontEndPlugin<void> = {
     notebooks.currentChanged.connect((_, panel) => sidebar.follow(controllerOf(panel)));
     app.shell.add(sidebar, 'right', { rank: SIDEBAR_RANK, type: 'tfnb' });
     restorer?.add(sidebar, sidebar.id);
+    toolbars?.addFactory('Notebook', 'tfnb-problems', panel =>
+      problemsButton(controllerOf(panel), () => app.shell.activateById(sidebar.id))
+    );
     addCommands(app, palette, sidebar, settings);
 
     // Awaited, so that auto-start is known before the first notebook opens.

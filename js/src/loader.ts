@@ -111,6 +111,7 @@ export class Loader {
   watch(isWatched: boolean): void {
     this.isWatched = isWatched;
     this.greet();
+    this.changed.emit();
   }
 
   /** The notebook has shown a sign of tfnb. */

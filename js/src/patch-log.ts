@@ -61,13 +61,13 @@ export class PatchLog {
 
   /** Which of the patch's texts all of its cells hold now; null if neither. */
   side({ edits }: Entry): 'after' | 'before' | null {
-    const texts = this.texts();
+    const texts = this.texts(id => edits.some(edit => edit.cell === id));
     return (['after', 'before'] as const).find(side => edits.every(edit => texts.get(edit.cell) === edit[side])) ?? null;
   }
 
-  private texts(): Map<string, string> {
+  private texts(isWanted: (id: string) => boolean = () => true): Map<string, string> {
     const cells = this.context.isDisposed ? [] : [...this.context.model.cells];
-    return new Map(cells.map(cell => [cell.id, cell.sharedModel.getSource()]));
+    return new Map(cells.filter(({ id }) => isWanted(id)).map(cell => [cell.id, cell.sharedModel.getSource()]));
   }
 
   private set(entries: readonly Entry[]): void {

@@ -9,7 +9,9 @@ import { findCell, textOf } from './cells';
 import { Refusal } from './refusal';
 
 /** Without a line, the cell only becomes the active one. */
-export async function reveal(panel: NotebookPanel, place: Pick<Cause, 'cell'> & Partial<Cause>): Promise<void> {
+export type Place = Pick<Cause, 'cell'> & Partial<Cause>;
+
+export async function reveal(panel: NotebookPanel, place: Place): Promise<void> {
   const notebook = panel.content;
   const cell = findCell(notebook, place.cell);
   if (!cell) {

@@ -24,7 +24,9 @@ export function cardView(card: Card, actions: Actions): HTMLElement {
     element('div', 'head', paragraph('title', card.title), element('span', 'rule', card.rule)),
     ...card.details.map(detail => paragraph('detail', detail)),
     causeView(card.cause, actions),
-    ...adviceView(card, actions)
+    ...remedyViews(card, actions),
+    blockedView(card, actions),
+    whyView(card)
   );
 }
 
@@ -34,23 +36,24 @@ export function causeView(cause: Cause, actions: Actions): Child {
     : paragraph('cause', cause.sentence);
 }
 
-/** What can be done about the fault, and its background. */
-export function adviceView(card: Card, actions: Actions): Child[] {
+/** The commands and the patches, best first. */
+export function remedyViews(card: Card, actions: Actions): HTMLElement[] {
   return [
     ...card.commands.map(command => commandView(command, actions)),
     ...card.patches.map((patch, index) => patchView(patch, index === 0, actions)),
     ...card.manual.map((patch, index) =>
       section(patch, card.patches.length + index === 0, [paragraph('note', MANUAL)], copyButtons(patch, actions))
-    ),
-    card.status === 'blocked' &&
-      element(
-        'div',
-        'buttons',
-        kernelButton('Run anyway', () => actions.runAnyway()),
-        element('span', 'note', 'tfnb stopped the cell.')
-      ),
-    card.why !== '' && element('details', 'why', element('summary', 'summary', 'Why?'), paragraph('detail', card.why))
+    )
   ];
+}
+
+export function blockedView({ status }: Card, actions: Actions): Child {
+  const runAnyway = kernelButton('Run anyway', () => actions.runAnyway());
+  return status === 'blocked' && element('div', 'buttons', runAnyway, element('span', 'note', 'tfnb stopped the cell.'));
+}
+
+export function whyView({ why }: Card): Child {
+  return why !== '' && element('details', 'why', element('summary', 'summary', 'Why?'), paragraph('detail', why));
 }
 
 export function commandView(command: string, actions: Pick<Actions, 'copy'>): HTMLElement {

@@ -33,12 +33,12 @@ class Tab:
         page.on("pageerror", lambda error: "/tfnb/" in (error.stack or "") and self.own_errors.append(error.stack))
         page.on("websocket", lambda socket: "/kernels/" in socket.url and socket.on("framesent", self._note))
 
-    def open(self, cells: Sequence[str | dict], app: str = "lab") -> None:
+    def open(self, cells: Sequence[str | dict], app: str = "lab", ids: bool = True) -> None:
         """Opens a new file, in a folder of its own. A string is the text of a code cell."""
         name = secrets.token_hex(4)
         self.folder = self._server.notebooks / name
         self.folder.mkdir()
-        self._write("train.ipynb", cells)
+        self._write("train.ipynb", cells, ids)
         route = f"lab/workspaces/{name}/tree" if app == "lab" else "notebooks"
         self.page.goto(f"{self._server.url}/{route}/{name}/train.ipynb?token={self._server.token}")
         self._wait_for_kernel()
@@ -126,11 +126,15 @@ class Tab:
     def comm_messages(self, kind: str) -> list[dict[str, Any]]:
         return [content["data"] for content in self.sent if content.get("data", {}).get("type") == kind]
 
-    def _write(self, name: str, cells: Sequence[str | dict]) -> None:
+    def _write(self, name: str, cells: Sequence[str | dict], ids: bool = True) -> None:
         notebook = nbformat.v4.new_notebook(
             cells=[nbformat.v4.new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells],
             metadata={"kernelspec": {"name": "python3", "display_name": "Python"}},
         )
+        if not ids:
+            notebook.nbformat_minor = 4
+            for cell in notebook.cells:
+                del cell["id"]
         nbformat.write(notebook, self.folder / name)
 
     def _wait_for_kernel(self) -> None:

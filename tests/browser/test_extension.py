@@ -60,8 +60,16 @@ def test_a_patch_with_a_restart(tab):
     tab.open([SETUP, switch, FIXED, fit])
     tab.run_all()
     tab.expect(tab.card.locator(".tfnb-warning")).to_contain_text("Restarts the kernel")
-    tab.button("Apply, restart and run").click()
+    # The shortcut stops at a patch with a warning, and leaves the last word to Enter.
+    tab.expect(tab.page.get_by_role("button", name="1 problem")).to_be_visible()
+    tab.cell(1).locator(".cm-content").click()
+    tab.page.keyboard.press("Alt+Shift+Enter")
+    sidebar = tab.page.locator("#tfnb-sidebar")
+    tab.expect(sidebar.get_by_role("button", name="Apply, restart and run")).to_be_focused()
+    assert tab.texts()[1] == switch
+    tab.page.keyboard.press("Enter")
     tab.wait_for_print(3, "steps: 6")
+    tab.expect(sidebar.locator(".tfnb-outcome")).to_have_text("Fixed")
     assert tab.texts() == [SETUP, "batch = 16", FIXED, fit]
     assert tab.counts() == [1, 2, 3, 4]
     assert [sent["store_history"] for sent in tab.sent if sent.get("code") == "%load_ext tfnb"] == [False]
@@ -133,6 +141,8 @@ def test_resume_keeps_the_training_and_one_undo_covers_two_cells(tab):
     tab.expect(tab.cell(2).locator(".jp-OutputArea")).to_contain_text("Epoch 2/2")
     assert tab.texts()[2:] == [text.replace("run1", "run1.keras") for text in (train, load)]
     assert (tab.folder / "run1.keras").exists()
+    tab.command("tfnb:show-sidebar")
+    tab.expect(tab.page.locator(".tfnb-outcome")).to_have_text("Fixed")
 
     # Whole or not at all, also backwards.
     patched = tab.texts()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-
 import pytest
 from nbformat.v4 import new_markdown_cell
 
@@ -65,17 +63,21 @@ def loads(tab):
 
 @pytest.mark.parametrize("app", ["lab", "notebook"])
 def test_from_start_to_undo_through_a_reload_and_a_restart(tab, sidebar, app):
-    tab.open([IMPORT, DEFINE, USE], app)
+    # Without ids in the file, the cells get new ones at each reload.
+    tab.open([IMPORT, DEFINE, USE], app, ids=app == "lab")
     sidebar.show()
     sidebar.expect_text("tfnb is not running in this kernel.")
     sidebar.button("Start tfnb").click()
     sidebar.expect_text("No problems found.")
     tab.expect(sidebar.runtime.get_by_role("term")).to_contain_text(["Accelerator", "TensorFlow", "Keras"])
+    tab.expect(sidebar.runtime).not_to_contain_text(", imported")
 
     tab.run_all()
     tab.expect(sidebar.problems).to_contain_text([TITLE])
     tab.expect(sidebar.runtime).to_contain_text(", imported")
     tab.expect(sidebar.marked).to_contain_text(["def make"])
+    tab.expect(sidebar.marked).to_have_accessible_description(f"tfnb. Line 3: {TITLE}")
+    tab.expect(sidebar.problems.locator(".tfnb-text")).to_have_text(["…Adam(lr=0.1)", "…Adam(learning_rate=0.1)"])
     sidebar.button("The cause is in cell [2], line 3").click()
     expect_selection(tab, 1, CAUSE)
 
@@ -90,7 +92,7 @@ def test_from_start_to_undo_through_a_reload_and_a_restart(tab, sidebar, app):
         tab.expect(gone).to_have_count(0)
 
     tab.save_and_reload()
-    assert "tfnb" not in json.dumps(json.loads((tab.folder / "train.ipynb").read_text()))
+    assert "tfnb" not in (tab.folder / "train.ipynb").read_text()
     sidebar.show()
     sidebar.expect_text("No problems found.")
     tab.js("panel.sessionContext.restartKernel()")
@@ -110,7 +112,8 @@ def test_outcomes_the_keyboard_and_the_card_in_the_output(tab, sidebar):
     tab.open([LOAD, DEFINE, USE, "pass"])
     tab.run_all()
     sidebar.expect_count(1)
-    sidebar.handle.click()
+    tab.expect(sidebar.handle).to_have_accessible_name("tfnb: 1 problem")
+    tab.page.get_by_role("button", name="1 problem").click()
     in_sidebar = sidebar.problems.get_by_role("status")
 
     # The same checks as on the card, and a refreshed plan shows in both places.
@@ -160,6 +163,16 @@ def test_outcomes_the_keyboard_and_the_card_in_the_output(tab, sidebar):
     tab.run(3, "%tfnb apply")
     tab.expect(sidebar.outcomes).to_have_text(["Fixed"])
     assert tab.texts()[1] == FIXED
+
+    tab.js("panel.context.rename('renamed.ipynb')")
+    sidebar.expect_text("renamed.ipynb")
+    tab.js("panel.context.save()")
+    tab.command("application:close")
+    sidebar.expect_text("Open a notebook")
+    tab.switch_to("renamed.ipynb")
+    sidebar.patches.locator("summary").click()
+    sidebar.button("Go to the change").click()
+    expect_selection(tab, 1, FIXED.splitlines()[-1])
 
     sidebar.button("Clear the list").click()
     tab.expect(sidebar.patches).to_have_count(0)
@@ -234,6 +247,35 @@ def test_200_cells_that_move_and_go_a_second_notebook_and_mute(tab, sidebar):
     tab.expect(sidebar.patches).to_have_count(0)
 
 
+@pytest.fixture
+def subshells(server):
+    """The default of JupyterLab 4.4 to 4.6, with which a comm overtakes the queued requests."""
+    plugin = "@jupyterlab/apputils-extension:kernels-settings"
+    server.set(plugin, {"commsOverSubshells": "perCommTarget"})
+    yield
+    server.set(plugin, {})
+
+
+def test_a_muted_rule_stops_no_cell_of_the_first_run_all(tab, sidebar, server):
+    server.set("tfnb:plugin", {"autoStart": True, "mutedRules": [RULE]})
+    tab.open([IMPORT, f"%%tfguard\n{OTHER}"])
+    tab.js("panel.sessionContext.restartKernel().then(() => jupyterapp.commands.execute('notebook:run-all-cells'))")
+    assert [output.get("ename") for output in tab.outputs(1)] == ["ValueError"]
+
+    tab.js("void jupyterapp.commands.execute('tfnb:unmute-rule')")
+    tab.page.locator(".jp-Dialog").get_by_role("button", name="Unmute").click()
+    tab.page.wait_for_function("!jupyterapp.commands.isEnabled('tfnb:unmute-rule')")
+    tab.run(1)
+    sidebar.show()
+    sidebar.button("Run anyway").click()
+    tab.expect(tab.cell(1)).to_contain_text("ValueError")
+    tab.expect(sidebar.problems).to_contain_text(["SGD no longer takes lr"])
+    tab.command("tfnb:mute-rule")
+    sidebar.expect_count(0)
+    tab.expect(tab.card).to_be_hidden()
+
+
+@pytest.mark.usefixtures("subshells")
 def test_auto_start_restarts_and_other_kernels(tab, sidebar):
     tab.open(["import sys\nprint('loaded:', 'tfnb' in sys.modules)"])
     tab.run(0)
@@ -250,8 +292,7 @@ def test_auto_start_restarts_and_other_kernels(tab, sidebar):
     assert len(loads(tab)) == 2
 
     # No cell has to run for a dead kernel's card.
-    tab.append("import os, signal\nif not os.path.exists('died'):\n    open('died', 'w')\n    os.kill(os.getpid(), 9)")
-    tab.set_text(1, "# tensorflow\n" + tab.texts()[1])
+    tab.append("import os  # tensorflow\nos.kill(os.getpid(), 9)")
     tab.start(1)
     tab.page.locator(".jp-Dialog").get_by_role("button").first.click()
     sidebar.expect_count(1)

@@ -1,14 +1,16 @@
 /** The section with the applied patches: what came of each, and its Undo. */
 
-import { clearIcon, ToolbarButton } from '@jupyterlab/ui-components';
+import { caretDownIcon, clearIcon, ToolbarButton } from '@jupyterlab/ui-components';
 
+import type { Edit } from '../card';
 import { findCell, labelOf } from '../cells';
 import type { Controller } from '../controller';
 import { button, type Child, element, paragraph, plain, prose } from '../dom';
 import type { Entry, Outcome } from '../patch-store';
-import { reveal } from '../reveal';
+import { type Place, reveal } from '../reveal';
 import { UNDONE } from '../undo';
 import { diffView } from '../view';
+import { abridge } from './abridge';
 import { Section } from './section';
 
 const WORDS: Record<Outcome | 'reverted', string> = {
@@ -33,6 +35,12 @@ function rowsOf({ log, panel }: Controller): Row[] {
     const stop = isReverted ? undefined : findCell(panel.content, entry.stop.cell);
     return { entry, outcome: isReverted ? 'reverted' : entry.outcome, stop: stop ? labelOf(stop) : '' };
   });
+}
+
+/** The title without its cells, whose prompt numbers the re-run has changed. */
+function nameOf({ title, edits: [first] }: Entry): string {
+  const at = first ? title.lastIndexOf(` in ${first.label}`) : -1;
+  return at > 0 ? title.slice(0, at) : title;
 }
 
 export class PatchesSection extends Section {
@@ -64,12 +72,13 @@ export class PatchesSection extends Section {
   }
 
   private rowView({ entry, outcome, stop }: Row): HTMLElement {
+    const name = nameOf(entry);
     const details = element(
       'details',
       'entry-details',
-      element('summary', 'entry-title', ...prose(entry.title)),
-      paragraph('note', `For: ${entry.fault.title}`),
-      ...entry.edits.map(edit => diffView(edit.diff))
+      element('summary', 'toggle', caretDownIcon.element({ tag: 'span' }), element('span', 'name', ...prose(name))),
+      paragraph('note', `The problem: ${entry.fault.title}`),
+      ...entry.edits.flatMap(edit => [this.placeView(edit), diffView(abridge(edit.diff))])
     );
     details.open = this.unfolded.has(entry);
     details.addEventListener('toggle', () => (details.open ? this.unfolded.add(entry) : this.unfolded.delete(entry)));
@@ -79,12 +88,21 @@ export class PatchesSection extends Section {
     return element('li', 'entry', details, element('div', 'row', verdict, canUndo && this.undoButton(entry)));
   }
 
+  private placeView({ cell, diff }: Edit): HTMLElement {
+    const added = diff.find(row => row.sign === '+') ?? diff[0];
+    const place = { cell, line: added?.line ?? 1, text: added?.text ?? '' };
+    return element('p', 'place', button('link', 'Go to the change', () => this.goTo(place)));
+  }
+
+  private goTo(place: Place): void {
+    this.attempt(() => (this.controller ? reveal(this.controller.panel, place) : undefined));
+  }
+
   private stopView({ stop }: Entry, label: string): Child {
-    const panel = this.controller?.panel;
-    if (!label || !panel) {
+    if (!label) {
       return false;
     }
-    const link = button('link', label, () => this.attempt(() => reveal(panel, { cell: stop.cell })));
+    const link = button('link', label, () => this.goTo({ cell: stop.cell }));
     link.title = stop.error;
     link.setAttribute('aria-label', `cell ${plain(label)}`);
     return link;
@@ -92,7 +110,7 @@ export class PatchesSection extends Section {
 
   private undoButton(entry: Entry): HTMLElement {
     const node = button('button', 'Undo', () => this.attempt(() => this.controller?.undo.takeBack(entry), UNDONE));
-    node.setAttribute('aria-label', `Undo: ${plain(entry.title)}`);
+    node.setAttribute('aria-label', `Undo: ${plain(nameOf(entry))}`);
     return node;
   }
 }

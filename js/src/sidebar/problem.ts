@@ -6,7 +6,8 @@ import type { Card } from '../card';
 import { CardWidget } from '../card-widget';
 import type { Controller } from '../controller';
 import { button, element, paragraph, plain, prose } from '../dom';
-import { type Actions, adviceView, causeView } from '../view';
+import { type Actions, blockedView, causeView, remedyViews, whyView } from '../view';
+import { abridgeCard } from './abridge';
 
 export class Problem extends CardWidget {
   /** What the person chose; until then, only the newest problem is open. */
@@ -49,6 +50,9 @@ export class Problem extends CardWidget {
     const mute = button('link', 'Mute', () => this.mute(card.rule));
     mute.setAttribute('aria-label', `Mute ${card.rule}`);
     mute.title = 'Show no more cards of this rule, in any notebook';
+    const remedies = remedyViews(abridgeCard(card), actions);
+    const others = remedies.splice(card.commands.length + 1);
+    const more = element('summary', 'summary', `${others.length} other patch${others.length > 1 ? 'es' : ''}`);
     const body = element(
       'div',
       'body',
@@ -58,7 +62,10 @@ export class Problem extends CardWidget {
         'div',
         'folded',
         ...card.details.map(detail => paragraph('detail', detail)),
-        ...adviceView(card, actions),
+        ...remedies,
+        blockedView(card, actions),
+        others.length > 0 && element('details', 'others', more, ...others),
+        whyView(card),
         element('div', 'row', element('span', 'rule', card.rule), mute)
       )
     );

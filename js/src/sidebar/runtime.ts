@@ -8,6 +8,15 @@ import type { Runtime } from '../kernel-state';
 import { commandView } from '../view';
 import { Section } from './section';
 
+/** The other rows, and what follows a version, are folded away. */
+const MAIN_ROWS = ['Accelerator', 'TPU', 'TensorFlow', 'Keras'];
+const VERSION = /^\d+\.[^\s,;]+/;
+
+function factsView(rows: Runtime['rows']): HTMLElement {
+  const pairs = rows.flatMap(({ label, text }) => [element('dt', 'label', label), element('dd', 'fact', ...prose(text))]);
+  return element('dl', 'facts', ...pairs);
+}
+
 export class RuntimeSection extends Section {
   private readonly part = this.addPart();
   private readonly refresh = new ToolbarButton({
@@ -29,12 +38,15 @@ export class RuntimeSection extends Section {
 
   private view({ rows, disagreements }: Runtime): Child[] {
     const actions = { copy: (text: string, what: string) => this.attempt(() => copy(text), `Copied ${what}.`) };
-    const pairs = rows.flatMap(({ label, text }) => [element('dt', 'label', label), element('dd', 'fact', ...prose(text))]);
+    const brief = rows.filter(({ label }) => MAIN_ROWS.includes(label));
+    const all = element('details', 'all-facts', element('summary', 'summary', 'Details'), factsView(rows));
+    all.open = this.part.node.querySelector('details[open]') !== null;
     return [
       ...disagreements.map(({ sentence, command }) =>
         element('div', 'disagreement', paragraph('detail', sentence), command !== '' && commandView(command, actions))
       ),
-      element('dl', 'facts', ...pairs)
+      factsView(brief.map(({ label, text }) => ({ label, text: VERSION.exec(text)?.[0] ?? text }))),
+      rows.length > 0 && all
     ];
   }
 }

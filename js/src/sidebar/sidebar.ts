@@ -2,7 +2,7 @@
 
 import { SidePanel } from '@jupyterlab/ui-components';
 import { Signal } from '@lumino/signaling';
-import { AccordionPanel, Widget } from '@lumino/widgets';
+import { AccordionPanel, SplitPanel, Widget } from '@lumino/widgets';
 
 import type { Card } from '../card';
 import type { Controller } from '../controller';
@@ -15,7 +15,8 @@ import { RuntimeSection } from './runtime';
 import type { Section } from './section';
 
 const NAME = 'tfnb';
-const SHARES = [0.52, 0.2, 0.28];
+/** How the sections share the height, until the person drags a divider. */
+const SHARES = [8, 1, 1];
 
 export class Sidebar extends SidePanel {
   controller: Controller | null = null;
@@ -35,8 +36,10 @@ export class Sidebar extends SidePanel {
     this.header.addWidget(new Widget({ node: this.heading }));
     this.problems = new ProblemsSection(settings);
     this.sections = [this.problems, new PatchesSection(), new RuntimeSection()];
-    this.sections.forEach(section => this.addWidget(section));
-    this.accordion?.setRelativeSizes(SHARES);
+    this.sections.forEach((section, index) => {
+      SplitPanel.setStretch(section, SHARES[index] ?? 1);
+      this.addWidget(section);
+    });
     settings.changed.connect(() => this.update());
   }
 

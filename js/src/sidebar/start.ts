@@ -20,7 +20,7 @@ const SENTENCES: Record<Situation['presence'], string> = {
   missing: "tfnb is not installed in this kernel's environment.",
   broken: 'tfnb could not be loaded in this kernel.'
 };
-const INSTALL = "The kernel's Python is not the one that runs Jupyter. Install tfnb there too, with `%pip install` in a cell.";
+const INSTALL = "Jupyter's environment has it, and the kernel's needs it too. `%pip install` in a cell installs there.";
 
 export function startView(situation: Situation, start: () => void, setAutoStart: (isOn: boolean) => void): Child[] {
   const { presence, failure, autoStart } = situation;

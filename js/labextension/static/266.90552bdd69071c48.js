@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunktfnb=self.rspackChunktfnb||[]).push([[266],{898(t,n,e){var r=e(601),o=e.n(r),a=e(314),i=(e.n(a))()(o());i.push([t.id,`.tfnb-card {
+"use strict";(self.rspackChunktfnb=self.rspackChunktfnb||[]).push([[266],{898(t,n,e){var o=e(601),r=e.n(o),a=e(314),i=(e.n(a))()(r());i.push([t.id,`.tfnb-card {
   box-sizing: border-box;
   max-width: 920px;
   margin: 8px 0 4px;
@@ -223,12 +223,8 @@
   /* The output area's own rules set \`display\` with more specific selectors. */
   display: none !important;
 }
-`,""]),e.d(n,{},{A:i})},646(t,n,e){var r=e(601),o=e.n(r),a=e(314),i=e.n(a),p=e(898),f=e(938),s=i()(o());s.i(p.A),s.i(f.A),s.push([t.id,`
-`,""]),e.d(n,{},{A:s})},938(t,n,e){var r=e(601),o=e.n(r),a=e(314),i=(e.n(a))()(o());i.push([t.id,`.tfnb-sidebar {
-  height: 100%;
-}
-
-.tfnb-heading {
+`,""]),e.d(n,{},{A:i})},646(t,n,e){var o=e(601),r=e.n(o),a=e(314),i=e.n(a),p=e(898),f=e(938),s=i()(r());s.i(p.A),s.i(f.A),s.push([t.id,`
+`,""]),e.d(n,{},{A:s})},938(t,n,e){var o=e(601),r=e.n(o),a=e(314),i=(e.n(a))()(r());i.push([t.id,`.tfnb-heading {
   margin: 0;
   padding: 6px 8px;
   overflow: hidden;
@@ -240,7 +236,7 @@
 }
 
 .tfnb-section {
-  min-height: 48px;
+  min-height: 80px;
   overflow-y: auto;
   line-height: 1.45;
   overflow-wrap: anywhere;
@@ -251,19 +247,18 @@
   outline: none;
 }
 
-.tfnb-section:focus-visible {
-  outline: 1px solid var(--jp-brand-color1);
-  outline-offset: -1px;
-}
-
 .tfnb-sidebar .tfnb-empty,
 .tfnb-start,
 .tfnb-muted,
 .tfnb-problem,
 .tfnb-entry,
-.tfnb-facts,
+.tfnb-part > .tfnb-facts,
 .tfnb-disagreement {
   padding: 8px 10px;
+}
+
+.tfnb-sidebar .tfnb-code {
+  font-size: 0.88em;
 }
 
 .tfnb-empty {
@@ -351,7 +346,8 @@
   flex: none;
 }
 
-.tfnb-toggle[aria-expanded='false'] svg {
+.tfnb-toggle[aria-expanded='false'] svg,
+.tfnb-entry-details:not([open]) svg {
   transform: rotate(-90deg);
 }
 
@@ -371,8 +367,20 @@
   margin-top: 4px;
 }
 
-.tfnb-problem :is(.tfnb-plan, .tfnb-effect) {
-  color: var(--jp-ui-font-color2);
+.tfnb-problem .tfnb-patch-title {
+  font-weight: normal;
+}
+
+.tfnb-problem :is(.tfnb-plan, .tfnb-effect, .tfnb-choice) {
+  font-size: 0.94em;
+}
+
+.tfnb-others {
+  margin-top: 8px;
+}
+
+.tfnb-others + .tfnb-why {
+  margin-top: 2px;
 }
 
 .tfnb-sidebar .tfnb-buttons {
@@ -397,6 +405,10 @@
   grid-template-columns: 2ch minmax(0, 1fr);
 }
 
+.tfnb-sidebar .tfnb-text {
+  word-break: break-all;
+}
+
 .tfnb-sidebar .tfnb-line {
   display: none;
 }
@@ -409,8 +421,9 @@
   list-style: none;
 }
 
-.tfnb-entry-title {
-  cursor: pointer;
+.tfnb-entry-details > p,
+.tfnb-entry .tfnb-outcome {
+  padding-left: 14px;
 }
 
 .tfnb-entry .tfnb-row {
@@ -449,6 +462,23 @@
   font-size: 0.94em;
 }
 
+.tfnb-all-facts {
+  margin-top: -4px;
+
+  /* Notebook 7 pushes a side panel's foot out of the window, by the height of its close button. */
+  padding: 0 10px 20px;
+  font-size: 0.94em;
+}
+
+.tfnb-all-facts .tfnb-facts {
+  display: block;
+  font-size: inherit;
+}
+
+.tfnb-all-facts .tfnb-label {
+  margin-top: 6px;
+}
+
 .tfnb-fact {
   margin: 0;
 }
@@ -457,7 +487,7 @@
   box-shadow: inset 3px 0 var(--jp-warn-color1);
 }
 
-/* Outside the panel: the count on its tab, and the mark on a cell */
+/* Outside the panel: the count on its tab and in the toolbar, and the mark on a cell */
 
 .lm-TabBar-tab[data-id='tfnb-sidebar'][data-problems]:not([data-problems='0'])::before {
   content: attr(data-problems);
@@ -478,7 +508,11 @@
   text-align: center;
 }
 
+.tfnb-count .jp-ToolbarButtonComponent-label {
+  margin-left: 4px;
+}
+
 .jp-Cell.tfnb-holds-cause .jp-InputArea-editor {
   border-left: 3px solid var(--jp-warn-color1) !important;
 }
-`,""]),e.d(n,{},{A:i})},314(t){t.exports=function(t){var n=[];return n.toString=function(){return this.map(function(n){var e="",r=void 0!==n[5];return n[4]&&(e+="@supports (".concat(n[4],") {")),n[2]&&(e+="@media ".concat(n[2]," {")),r&&(e+="@layer".concat(n[5].length>0?" ".concat(n[5]):""," {")),e+=t(n),r&&(e+="}"),n[2]&&(e+="}"),n[4]&&(e+="}"),e}).join("")},n.i=function(t,e,r,o,a){"string"==typeof t&&(t=[[null,t,void 0]]);var i={};if(r)for(var p=0;p<this.length;p++){var f=this[p][0];null!=f&&(i[f]=!0)}for(var s=0;s<t.length;s++){var l=[].concat(t[s]);r&&i[l[0]]||(void 0!==a&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=a),e&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=e),o&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=o):l[4]="".concat(o)),n.push(l))}},n}},601(t){t.exports=function(t){return t[1]}},665(t,n,e){e.r(n);var r=e(72),o=e.n(r),a=e(825),i=e.n(a),p=e(659),f=e.n(p),s=e(56),l=e.n(s),c=e(540),d=e.n(c),b=e(113),u=e.n(b),m=e(646),g={};g.styleTagTransform=u(),g.setAttributes=l(),g.insert=f().bind(null,"head"),g.domAPI=i(),g.insertStyleElement=d(),o()(m.A,g);let x=m.A&&m.A.locals?m.A.locals:void 0;e.d(n,{},{default:x})},72(t){var n=[];function e(t){for(var e=-1,r=0;r<n.length;r++)if(n[r].identifier===t){e=r;break}return e}function r(t,r){for(var o={},a=[],i=0;i<t.length;i++){var p=t[i],f=r.base?p[0]+r.base:p[0],s=o[f]||0,l="".concat(f," ").concat(s);o[f]=s+1;var c=e(l),d={css:p[1],media:p[2],sourceMap:p[3],supports:p[4],layer:p[5]};if(-1!==c)n[c].references++,n[c].updater(d);else{var b=function(t,n){var e=n.domAPI(n);return e.update(t),function(n){n?(n.css!==t.css||n.media!==t.media||n.sourceMap!==t.sourceMap||n.supports!==t.supports||n.layer!==t.layer)&&e.update(t=n):e.remove()}}(d,r);r.byIndex=i,n.splice(i,0,{identifier:l,updater:b,references:1})}a.push(l)}return a}t.exports=function(t,o){var a=r(t=t||[],o=o||{});return function(t){t=t||[];for(var i=0;i<a.length;i++){var p=e(a[i]);n[p].references--}for(var f=r(t,o),s=0;s<a.length;s++){var l=e(a[s]);0===n[l].references&&(n[l].updater(),n.splice(l,1))}a=f}}},659(t){var n={};t.exports=function(t,e){var r=function(t){if(void 0===n[t]){var e=document.querySelector(t);if(window.HTMLIFrameElement&&e instanceof window.HTMLIFrameElement)try{e=e.contentDocument.head}catch(t){e=null}n[t]=e}return n[t]}(t);if(!r)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");r.appendChild(e)}},540(t){t.exports=function(t){var n=document.createElement("style");return t.setAttributes(n,t.attributes),t.insert(n,t.options),n}},56(t,n,e){t.exports=function(t){var n=e.nc;n&&t.setAttribute("nonce",n)}},825(t){t.exports=function(t){if("u"<typeof document)return{update:function(){},remove:function(){}};var n=t.insertStyleElement(t);return{update:function(e){var r,o,a;r="",e.supports&&(r+="@supports (".concat(e.supports,") {")),e.media&&(r+="@media ".concat(e.media," {")),(o=void 0!==e.layer)&&(r+="@layer".concat(e.layer.length>0?" ".concat(e.layer):""," {")),r+=e.css,o&&(r+="}"),e.media&&(r+="}"),e.supports&&(r+="}"),(a=e.sourceMap)&&"u">typeof btoa&&(r+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(a))))," */")),t.styleTagTransform(r,n,t.options)},remove:function(){var t;null===(t=n).parentNode||t.parentNode.removeChild(t)}}}},113(t){t.exports=function(t,n){if(n.styleSheet)n.styleSheet.cssText=t;else{for(;n.firstChild;)n.removeChild(n.firstChild);n.appendChild(document.createTextNode(t))}}}}]);
+`,""]),e.d(n,{},{A:i})},314(t){t.exports=function(t){var n=[];return n.toString=function(){return this.map(function(n){var e="",o=void 0!==n[5];return n[4]&&(e+="@supports (".concat(n[4],") {")),n[2]&&(e+="@media ".concat(n[2]," {")),o&&(e+="@layer".concat(n[5].length>0?" ".concat(n[5]):""," {")),e+=t(n),o&&(e+="}"),n[2]&&(e+="}"),n[4]&&(e+="}"),e}).join("")},n.i=function(t,e,o,r,a){"string"==typeof t&&(t=[[null,t,void 0]]);var i={};if(o)for(var p=0;p<this.length;p++){var f=this[p][0];null!=f&&(i[f]=!0)}for(var s=0;s<t.length;s++){var l=[].concat(t[s]);o&&i[l[0]]||(void 0!==a&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=a),e&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=e),r&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=r):l[4]="".concat(r)),n.push(l))}},n}},601(t){t.exports=function(t){return t[1]}},665(t,n,e){e.r(n);var o=e(72),r=e.n(o),a=e(825),i=e.n(a),p=e(659),f=e.n(p),s=e(56),l=e.n(s),c=e(540),d=e.n(c),b=e(113),u=e.n(b),m=e(646),g={};g.styleTagTransform=u(),g.setAttributes=l(),g.insert=f().bind(null,"head"),g.domAPI=i(),g.insertStyleElement=d(),r()(m.A,g);let x=m.A&&m.A.locals?m.A.locals:void 0;e.d(n,{},{default:x})},72(t){var n=[];function e(t){for(var e=-1,o=0;o<n.length;o++)if(n[o].identifier===t){e=o;break}return e}function o(t,o){for(var r={},a=[],i=0;i<t.length;i++){var p=t[i],f=o.base?p[0]+o.base:p[0],s=r[f]||0,l="".concat(f," ").concat(s);r[f]=s+1;var c=e(l),d={css:p[1],media:p[2],sourceMap:p[3],supports:p[4],layer:p[5]};if(-1!==c)n[c].references++,n[c].updater(d);else{var b=function(t,n){var e=n.domAPI(n);return e.update(t),function(n){n?(n.css!==t.css||n.media!==t.media||n.sourceMap!==t.sourceMap||n.supports!==t.supports||n.layer!==t.layer)&&e.update(t=n):e.remove()}}(d,o);o.byIndex=i,n.splice(i,0,{identifier:l,updater:b,references:1})}a.push(l)}return a}t.exports=function(t,r){var a=o(t=t||[],r=r||{});return function(t){t=t||[];for(var i=0;i<a.length;i++){var p=e(a[i]);n[p].references--}for(var f=o(t,r),s=0;s<a.length;s++){var l=e(a[s]);0===n[l].references&&(n[l].updater(),n.splice(l,1))}a=f}}},659(t){var n={};t.exports=function(t,e){var o=function(t){if(void 0===n[t]){var e=document.querySelector(t);if(window.HTMLIFrameElement&&e instanceof window.HTMLIFrameElement)try{e=e.contentDocument.head}catch(t){e=null}n[t]=e}return n[t]}(t);if(!o)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");o.appendChild(e)}},540(t){t.exports=function(t){var n=document.createElement("style");return t.setAttributes(n,t.attributes),t.insert(n,t.options),n}},56(t,n,e){t.exports=function(t){var n=e.nc;n&&t.setAttribute("nonce",n)}},825(t){t.exports=function(t){if("u"<typeof document)return{update:function(){},remove:function(){}};var n=t.insertStyleElement(t);return{update:function(e){var o,r,a;o="",e.supports&&(o+="@supports (".concat(e.supports,") {")),e.media&&(o+="@media ".concat(e.media," {")),(r=void 0!==e.layer)&&(o+="@layer".concat(e.layer.length>0?" ".concat(e.layer):""," {")),o+=e.css,r&&(o+="}"),e.media&&(o+="}"),e.supports&&(o+="}"),(a=e.sourceMap)&&"u">typeof btoa&&(o+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(a))))," */")),t.styleTagTransform(o,n,t.options)},remove:function(){var t;null===(t=n).parentNode||t.parentNode.removeChild(t)}}}},113(t){t.exports=function(t,n){if(n.styleSheet)n.styleSheet.cssText=t;else{for(;n.firstChild;)n.removeChild(n.firstChild);n.appendChild(document.createTextNode(t))}}}}]);
