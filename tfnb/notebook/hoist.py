@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
@@ -15,6 +17,10 @@ from tfnb.notebook.values import Call, Step, Symbol, Value
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _ENTANGLED = "The lines to move depend on code that has to follow them: give them a cell of their own, first."
+#: These act through the process, so no name links them to the lines that need them. Magics have no syntax tree.
+_SETS_VARIABLE = re.compile(r"""(?:%(?:set_)?env\s+|(?:os\.)?environ(?:\[|\.setdefault\()\s*["'])(\w+)""")
+_PROVIDES_MODULES = re.compile(r"sys\.path\b|[%!]\s*pip3?\s.*\binstall\b")
+_CHANGES_FILES = re.compile(r"%cd\b|(os\.)?chdir\(|%%(writefile|bash|sh)|!.*\b(git|cp|mv|wget|curl|unzip|tar)\b")
 
 
 def hoist(editor: Editor, set_up: Sequence[Call], first: Step, is_early: Callable[[Call], bool]) -> None:
@@ -28,13 +34,42 @@ def hoist(editor: Editor, set_up: Sequence[Call], first: Step, is_early: Callabl
         _hoist_within(editor, set_up, is_early)
         return
     others = (call.at.step for call in set_up if not any(map(is_early, call.at.step.calls)))
-    block = needs(dict.fromkeys([own, *others]), lambda step: program.position(step) >= program.position(first))
+    block = _with_prerequisites(program, list(dict.fromkeys([own, *others])), first)
     # What follows the set-up inside one of its statements still follows it.
     brought = (call for step in block for call in step.calls if step is not own or call.clock < set_up[0].clock)
     if any(step.site == first.site for step in block) or any(map(is_early, brought)):
         raise CannotPatch(_ENTANGLED)
     _check_names(program, block, first)
     editor.move(list(dict.fromkeys(step.site for step in block)), before=first.site)
+
+
+def _with_prerequisites(program: Program, steps: list[Step], first: Step) -> list[Step]:
+    """With the statements from `first` on that give them names, environment variables or modules."""
+    start = program.position(first)
+    block = needs(steps, lambda step: program.position(step) >= start)
+    above = [step for step in program.current_steps if program.position(step) < start]
+    known = {*sys.stdlib_module_names, "tensorflow", *(name for step in above for name in _imported(step))}
+    added = []
+    for step in (step for step in program.current_steps if step not in block and program.position(step) >= start):
+        later = [moved for moved in block if program.position(moved) > program.position(step)]
+        magic = step.site.source.magic_at(getattr(step.site.node, "value", None) or step.site.node)
+        text = (magic.text if magic else step.site.text).strip()
+        imports = any(_imported(moved) - known for moved in later)
+        if imports and _CHANGES_FILES.match(text):
+            raise CannotPatch(_ENTANGLED)
+        variable = _SETS_VARIABLE.match(text)
+        # TensorFlow itself reads those of the TPU.
+        is_read = variable and any("TPU" in variable[1] or variable[1] in moved.site.text for moved in later)
+        if is_read or (imports and _PROVIDES_MODULES.match(text)):
+            added.append(step)
+    return _with_prerequisites(program, [*block, *added], first) if added else block
+
+
+def _imported(step: Step) -> set[str]:
+    nodes = list(ast.walk(step.site.node))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    return {name.partition(".")[0] for name in names}
 
 
 def _check_names(program: Program, block: Sequence[Step], first: Step) -> None:

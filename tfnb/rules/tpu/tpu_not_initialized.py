@@ -19,9 +19,10 @@ starts the runtime.
 
 ## The patch
 
-It moves the notebook's own initialization up, runs it if it stands above and was skipped, or
-inserts the lines for this kind of TPU. It restarts the kernel only if an op has already run: when
-the [gate](../runtime.md#the-tpu-gate) is set to `warn` or `auto`, or tfnb was loaded too late.
+It moves the notebook's own initialization up, with the names and environment variables that it
+needs, runs it if it stands above and was skipped, or inserts the lines for this kind of TPU.
+It restarts the kernel only if an op has already run: when the [gate](../runtime.md#the-tpu-gate) is
+set to `warn` or `auto`, or tfnb was loaded too late.
 """
 
 from __future__ import annotations
