@@ -158,6 +158,8 @@ def _finding(program: Program, rule: Rule, problem: Problem, status: Status) -> 
         patches=tuple(applicable),
         manual=tuple(patch for patch in patches if patch not in applicable),
         commands=tuple(problem.commands),
+        figure=tuple(problem.figure),
+        cause_is_known=problem.cause_is_known,
     )
 
 

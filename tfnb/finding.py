@@ -79,3 +79,7 @@ class Finding:
     manual: tuple[Patch, ...] = ()
     #: Lines for the person to copy and run, such as a `%pip install`. tfnb never runs them.
     commands: tuple[str, ...] = ()
+    #: Lines to show in a fixed-width font.
+    figure: tuple[str, ...] = ()
+    #: False if `cause` is only where the fault showed.
+    cause_is_known: bool = True

@@ -26,7 +26,9 @@ def as_json(finding: Finding, card_id: str, token: str, cell: str) -> dict[str, 
         "title": _cut(finding.title),
         "status": finding.status,
         "details": [_cut(detail) for detail in finding.details],
-        "cause": finding.cause and {**asdict(finding.cause), "sentence": _cause_sentence(finding.cause)},
+        "cause": finding.cause
+        and {**asdict(finding.cause), "sentence": _cause_sentence(finding.cause, finding.cause_is_known)},
+        "figure": list(finding.figure),
         "why": finding.why,
         "commands": list(finding.commands),
         "patches": [_patch(patch, finding.status == "blocked") for patch in finding.patches],
@@ -38,10 +40,11 @@ def _cut(sentence: str) -> str:
     return sentence if len(sentence) <= _LONGEST_SENTENCE else sentence[:_LONGEST_SENTENCE] + "…"
 
 
-def _cause_sentence(cause: Location) -> str:
+def _cause_sentence(cause: Location, is_known: bool) -> str:
+    lead = "The cause is in" if is_known else "It happened in"
     if cause.label.startswith("cell "):
-        return f"The cause is in {cause.label}, line {cause.line}."
-    return f"The cause is in `{cause.label}:{cause.line}`."
+        return f"{lead} {cause.label}, line {cause.line}."
+    return f"{lead} `{cause.label}:{cause.line}`."
 
 
 def _patch(patch: Patch, blocked: bool) -> dict[str, Any]:

@@ -21,6 +21,8 @@ def as_html(card: Json, buttons: Callable[[Json], str] = lambda _: "", after_com
     """The other arguments are a host's own HTML."""
     parts = [f'<div><b>{prose(card["title"])}</b> <small style="float:right">{escape(card["rule"])}</small></div>']
     parts += map(line, sentences(card))
+    if figure := "\n".join(card["figure"]):
+        parts.append(f'<pre style="{_CODE};margin:6px 0">{escape(figure)}</pre>')
     parts += [f'<pre style="{_COMMAND}">{escape(command)}</pre>' for command in card["commands"]]
     parts += [after_commands, *(_patch(title, patch, buttons(patch)) for title, patch in numbered(card)), foot]
     parts += map(note, hints(card))

@@ -27,6 +27,7 @@ def hints(card: dict[str, Any]) -> list[str]:
 
 def as_text(card: dict[str, Any]) -> str:
     lines = [f"{card['title']}  [{card['rule']}]", *sentences(card)]
+    lines += [f"    {line}" for line in card["figure"]]
     lines += [f"    {line}" for command in card["commands"] for line in command.splitlines()]
     for title, patch in numbered(card):
         lines += ["", title]

@@ -58,6 +58,8 @@ class Failure:
     library: tuple[LibraryFrame, ...] = ()
     #: The process ended here, and left no exception.
     is_crash: bool = False
+    #: The exception's innermost frame is the person's.
+    ends_in_own_code: bool = False
 
     def says(self, *patterns: str) -> bool:
         return any(map(self.found, patterns))
@@ -85,6 +87,7 @@ class Failure:
                 LibraryFrame(str(frame.f_globals.get("__name__")), frame.f_code.co_name, frame.f_code.co_filename)
                 for frame in others
             ),
+            ends_in_own_code=bool(walks[0]) and is_own(walks[0][-1].tb_frame),
         )
 
 

@@ -22,11 +22,6 @@ class Excerpt(NamedTuple):
     text: str
 
 
-def stopped_steps(program: Program) -> list[Step]:
-    """The statement that failed; if none did, all of the cell."""
-    return [program.failed_step] if program.failed_step else program.focus_steps
-
-
 def involved(program: Program, cause: Location | None) -> tuple[list[Excerpt], int]:
     """The cells in notebook order, and how many more there are."""
     notebook, focus = program.notebook, program.focus
@@ -35,13 +30,13 @@ def involved(program: Program, cause: Location | None) -> tuple[list[Excerpt], i
         for step in program.current_steps
         if cause and step.run.cell == cause.cell and step.site.line <= cause.line <= step.site.end_line
     ]
-    steps = needs([*stopped_steps(program), *causing[-1:]], lambda _: True)
+    steps = needs([*program.stopped_steps, *causing[-1:]], lambda _: True)
     # In the order in which they are kept. The text is the one that ran, also if it has been edited since.
     texts = {focus.cell: focus.text} if focus else {}
     ran = {step.run.cell: step.run.text for step in steps}
     if cause and cause.cell in notebook.by_id:
         texts.setdefault(cause.cell, ran.get(cause.cell, notebook.by_id[cause.cell].text))
-    direct = [writer for step in stopped_steps(program) for writer in step.reads.values() if writer in steps]
+    direct = [writer for step in program.stopped_steps for writer in step.reads.values() if writer in steps]
     for step in (*direct, *reversed(steps)):
         texts.setdefault(step.run.cell, ran[step.run.cell])
     last = {run.cell: index for index, run in enumerate(notebook.history)}

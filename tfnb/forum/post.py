@@ -12,9 +12,9 @@ from tfnb.forum import cells
 from tfnb.forum.error import trimmed_error
 from tfnb.forum.markdown import fenced, inline, prose, shorten
 from tfnb.forum.scrub import scrub_code, scrub_plain, scrub_sentence
-from tfnb.forum.shapes import shapes
 from tfnb.notebook.program import Program
 from tfnb.rules.context import Context
+from tfnb.rules.general.shapes import shapes
 
 _MOST_CELL_LINES = 100
 _MOST_FAILING_LINES = 10

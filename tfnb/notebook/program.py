@@ -68,6 +68,11 @@ class Program:
         """Without those of texts that have since been edited or deleted."""
         return [step for step in self.steps if self.notebook.is_current(step.site.source)]
 
+    @property
+    def stopped_steps(self) -> list[Step]:
+        """The statement that failed; if none did, all of the cell."""
+        return [self.failed_step] if self.failed_step else self.focus_steps
+
     def position(self, step: Step) -> tuple[int, int]:
         """Sorts steps as they stand in the notebook."""
         return self.notebook.positions.get(step.run.cell, -1), step.site.start

@@ -48,6 +48,10 @@ class Problem:
     commands: Sequence[str] = ()
     #: It says little, so any other rule's problem comes first.
     last_resort: bool = False
+    #: Lines to show in a fixed-width font.
+    figure: Sequence[str] = ()
+    #: False if `cause` is only where the fault showed.
+    cause_is_known: bool = True
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def check(context: Context) -> Iterator[Problem]:
     else:
         site, title = None, f"The kernel stopped during {cell}"
         details = ["It left no trace of a fault: it was killed, or restarted while it was busy."]
-    yield Problem(None, title, [*details, _LOST], site, last_resort=True)
+    yield Problem(None, title, [*details, _LOST], site, last_resort=True, cause_is_known=False)
 
 
 def _place(failure: Failure, fault: str) -> str:

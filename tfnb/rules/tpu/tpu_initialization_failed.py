@@ -53,4 +53,4 @@ def check(context: Context) -> Iterator[Problem]:
         "Until an initialization succeeds, ops run without the TPU.",
     ]
     title = "The connection to the TPU failed" if connects else "The TPU could not be initialized"
-    yield Problem(None, title, details, context.failed_site or next(iter(own), None), last_resort=True)
+    yield Problem(None, title, details, context.failed_site or next(iter(own), None), certain=True, last_resort=True)

@@ -7,7 +7,6 @@ from typing import Any
 from tfnb.evidence.arrays import Array
 from tfnb.evidence.facts import Facts
 from tfnb.evidence.live import inherits, package_of
-from tfnb.forum.cells import stopped_steps
 from tfnb.notebook.models import Model
 from tfnb.notebook.values import Value
 from tfnb.rules.context import Context
@@ -19,7 +18,7 @@ _LIBRARIES = ("tensorflow", "keras", "tf_keras")
 
 def shapes(context: Context) -> dict[str, str]:
     """For each expression, as the person wrote it, what is known of its value."""
-    steps = stopped_steps(context.program)
+    steps = context.program.stopped_steps
     passed = [(given.site, given.value) for call in context.failing_calls for given in call.arguments]
     uses = (use for use in context.program.uses if use.at.step in steps)
     named = [(use.site, use.value) for use in uses if use.at.frame.call is None or use.at.frame.call in context.failing]

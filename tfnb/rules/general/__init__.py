@@ -1,0 +1,1 @@
+"""What is said where no rule knows the fault."""
