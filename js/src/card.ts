@@ -50,6 +50,8 @@ export interface Card {
   details: string[];
   cause: Cause;
   why: string;
+  /** Lines for a fixed-width font, such as a model's layers. */
+  figure: string[];
   /** For the person to copy and run. */
   commands: string[];
   patches: Patch[];
@@ -84,6 +86,7 @@ export function parseCard(value: unknown): Card {
       sentence: text(cause.sentence)
     },
     why: text(raw.why),
+    figure: texts(raw.figure),
     commands: texts(raw.commands),
     patches: list(raw.patches).map(parsePatch),
     manual: list(raw.manual).map(parsePatch)

@@ -24,6 +24,7 @@ export function cardView(card: Card, actions: Actions): HTMLElement {
     element('div', 'head', paragraph('title', card.title), element('span', 'rule', card.rule)),
     ...card.details.map(detail => paragraph('detail', detail)),
     causeView(card.cause, actions),
+    figureView(card),
     ...remedyViews(card, actions),
     blockedView(card, actions),
     whyView(card)
@@ -34,6 +35,10 @@ export function causeView(cause: Cause, actions: Actions): Child {
   return cause.cell && cause.sentence
     ? element('p', 'cause', button('link', cause.sentence, () => actions.reveal(cause)))
     : paragraph('cause', cause.sentence);
+}
+
+export function figureView({ figure }: Card): Child {
+  return figure.length > 0 && element('div', 'figure', figure.join('\n'));
 }
 
 /** The commands and the patches, best first. */

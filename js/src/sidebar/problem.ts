@@ -6,7 +6,7 @@ import type { Card } from '../card';
 import { CardWidget } from '../card-widget';
 import type { Controller } from '../controller';
 import { button, element, paragraph, plain, prose } from '../dom';
-import { type Actions, blockedView, causeView, remedyViews, whyView } from '../view';
+import { type Actions, blockedView, causeView, figureView, remedyViews, whyView } from '../view';
 import { abridgeCard } from './abridge';
 
 export class Problem extends CardWidget {
@@ -62,6 +62,7 @@ export class Problem extends CardWidget {
         'div',
         'folded',
         ...card.details.map(detail => paragraph('detail', detail)),
+        figureView(card),
         ...remedies,
         blockedView(card, actions),
         others.length > 0 && element('details', 'others', more, ...others),
