@@ -25,12 +25,12 @@ def patched(*texts):
 @pytest.mark.parametrize(
     "text",
     [
-        "é = '🚀\u2028'; Adam(lr=1)  # 学习率",
-        "if x:\r\n\t!ls {x}\r\n\tAdam(\r\n\t\tlr=1)\r\n",
-        "%%time\n\nfiles = !ls \\\n  -l\nAdam(lr=1)",
-        "x = (7\n  % 2)\ny = '''\n!not a command\n'''\nAdam?\n%time Adam(lr=1)",
-        "  # indented as a whole\n  x = 1\n  Adam(lr=1)",
-        "RATE = 1  #@param {type: 'number'}\n\x0c\nz = x != 2\nAdam(lr=RATE)",
+        "é = '🚀\u2028'; Adam(lr=0.1)  # 学习率",
+        "if x:\r\n\t!ls {x}\r\n\tAdam(\r\n\t\tlr=0.1)\r\n",
+        "%%time\n\nfiles = !ls \\\n  -l\nAdam(lr=0.1)",
+        "x = (7\n  % 2)\ny = '''\n!not a command\n'''\nAdam?\n%time Adam(lr=0.1)",
+        "  # indented as a whole\n  x = 1\n  Adam(lr=0.1)",
+        "RATE = 0.1  #@param {type: 'number'}\n\x0c\nz = x != 2\nAdam(lr=RATE)",
     ],
 )
 def test_an_edit_changes_only_its_range(text):
@@ -38,10 +38,10 @@ def test_an_edit_changes_only_its_range(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["%%bash\nAdam(lr=1)", "# Adam(lr=1)", "'Adam(lr=1)'", "Adam(lr=1", "\0", "(" * 500, "\ud800"]
+    "text", ["%%bash\nAdam(lr=0.1)", "# Adam(lr=0.1)", "'Adam(lr=0.1)'", "Adam(lr=0.1", "\0", "(" * 500, "\ud800"]
 )
 def test_what_is_not_python_is_passed_over_and_the_rest_is_checked(text):
-    assert patched(IMPORT, text, "Adam(lr=2)") == [IMPORT, text, "Adam(learning_rate=2)"]
+    assert patched(IMPORT, text, "Adam(lr=0.2)") == [IMPORT, text, "Adam(learning_rate=0.2)"]
 
 
 @pytest.mark.parametrize(
