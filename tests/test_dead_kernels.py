@@ -40,7 +40,9 @@ def load(kernel):
 
 
 def test_a_real_kernel_is_explained_once_after_each_death(tmp_path, journals):
-    fatal = "import tensorflow as tf\ntf.config.threading.set_intra_op_parallelism_threads(-1)\n\ntf.ones(3) * 2"
+    # A float step on an integer variable fails one of TensorFlow's internal checks, on each stack.
+    step = "tf.raw_ops.ResourceApplyGradientDescent(var=count.handle, alpha=0.1, delta=1.0)"
+    fatal = f"import tensorflow as tf\ncount = tf.Variable(1)\n\n{step}"
     save_notebook({"fatal": fatal, "killed": KILL}, tmp_path / "a.ipynb")
     with Kernel(tmp_path / "a.ipynb") as kernel:
         assert load(kernel) == []
