@@ -3,11 +3,13 @@
 import contextlib
 import gc
 import importlib
+import inspect
 
 from tfnb.rules import catalogue
 
 for module in (
     "IPython",
+    "IPython.core.interactiveshell",
     "pytest",
     "tensorflow",
     "keras",
@@ -23,5 +25,7 @@ for module in (
         importlib.import_module(module)
 
 catalogue()
+# AutoGraph asks this, and the first answer resolves the path of every loaded module.
+inspect.getmodule(compile("", "<preload>", "exec"), "<preload>")
 # Keeps the collector from copying every page of the parent in each child.
 gc.freeze()

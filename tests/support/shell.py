@@ -98,7 +98,8 @@ def _serve(pipe, notebook, loopback_only):
     with open("output.log", "a") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    # IPython 9 formats each traceback for its history, which takes longer than most examples.
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}), xmode="Minimal")
     outcome = Outcome()
 
     def show_error(*_, **__):
