@@ -15,12 +15,19 @@ _WRAPPER = re.compile(r"\{\{function_node [^{}\s]*\}\} ?| \[Op:__inference\w*\]|
 _PREFIX = re.compile(r"^(?:\w*(?:Error|Exception): ?|\(\d+\) |[A-Z_]{6,}: +)+")
 _PREAMBLE = re.compile(r"Graph execution error|in user code|Exception encountered when calling|Error in user-defined")
 _APPENDIX = re.compile(r"(?:Call a|A)rguments received|•|Traceback")
+#: A node as tracing prints it, with its op, attributes and inputs.
+_NODE = re.compile(r"'\{\{node ([^{}\s]+)\}\} = (\w+)\[[^\n]*?\]\([^()\n]*\)'")
 _LONGEST_GIST = 400
+
+
+def without_node_inputs(message: str) -> str:
+    """They name the layers before the one that failed."""
+    return _NODE.sub(r"the op `\2` (\1)", message)
 
 
 def gist(message: str) -> str:
     """The first line that says what is wrong, with those that finish its sentence."""
-    lines = (_PREFIX.sub("", line.strip()) for line in telling_lines(message))
+    lines = (_PREFIX.sub("", line.strip()) for line in telling_lines(without_node_inputs(message)))
     kept: list[str] = []
     for line in (line for line in lines if line and not _PREAMBLE.match(line)):
         if _APPENDIX.match(line) or (kept and not kept[-1].endswith(":")) or len(kept) > 2:

@@ -10,6 +10,7 @@ from tfnb.evidence.arrays import Shape, compatible
 from tfnb.evidence.facts import KERAS_MODULES
 from tfnb.evidence.layers import shape_after
 from tfnb.evidence.live import package_of
+from tfnb.evidence.messages import without_node_inputs
 from tfnb.notebook.models import Feed, Layer, Model, is_input
 from tfnb.rules.context import Context
 
@@ -106,7 +107,8 @@ def _source_rows(context: Context, layers: list[Layer], shape: Shape | None) -> 
 def _named_in_message(context: Context, rows: list[_Row]) -> _Row | None:
     """In a node's path, Keras 3 appends `_1` to each name."""
     forms = ("['\"]{}['\"]", r"/{}_1/", r"/{}/")
-    named = (row for form in forms for row in rows if row.name and context.says(form.format(re.escape(row.name))))
+    text = without_node_inputs("\n".join(context.failure.messages if context.failure else ()))
+    named = (row for form in forms for row in rows if row.name and re.search(form.format(re.escape(row.name)), text))
     return next(named, None)
 
 

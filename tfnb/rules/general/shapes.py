@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from typing import Any
 
 from tfnb.evidence.arrays import Array
@@ -24,7 +25,9 @@ def shapes(context: Context) -> dict[str, str]:
     named = [(use.site, use.value) for use in uses if use.at.frame.call is None or use.at.frame.call in context.failing]
     found: dict[str, str] = {}
     for site, value in dict.fromkeys((*passed, *named)):
-        if len(found) < _MOST_ROWS and site.text not in found and (text := _describe(context.facts, value)):
+        # A tuple that is written out is a shape, or a group of values that are listed by their names.
+        is_new = site.text not in found and not isinstance(site.node, ast.Tuple)
+        if len(found) < _MOST_ROWS and is_new and (text := _describe(context.facts, value)):
             found[site.text] = text
     return found
 
