@@ -221,6 +221,10 @@ def test_200_cells_that_move_and_go_a_second_notebook_and_mute(tab, sidebar):
     tab.run(198)
     sidebar.expect_count(2)
 
+    # A card is made anew when it is first drawn. That must precede the deletion, or its patch would fit again.
+    tab.js("panel.content.scrollToItem(198)")
+    tab.expect(tab.cell(198).get_by_role("button", name="Apply and run")).to_be_enabled()
+    tab.settle()
     tab.js("panel.model.sharedModel.deleteCell(199)")
     tab.expect(sidebar.problems).to_contain_text([TITLE])
     sidebar.expect_count(1)
