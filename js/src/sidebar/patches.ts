@@ -1,6 +1,6 @@
 /** The section with the applied patches: what came of each, and its Undo. */
 
-import { caretDownIcon, clearIcon, ToolbarButton } from '@jupyterlab/ui-components';
+import { caretDownIcon, clearIcon } from '@jupyterlab/ui-components';
 
 import type { Edit } from '../card';
 import { findCell, labelOf } from '../cells';
@@ -11,7 +11,7 @@ import { type Place, reveal } from '../reveal';
 import { UNDONE } from '../undo';
 import { diffView } from '../view';
 import { abridge } from './abridge';
-import { Section } from './section';
+import { iconButton, Section } from './section';
 
 const WORDS: Record<Outcome | 'reverted', string> = {
   pending: 'Not run yet',
@@ -46,11 +46,9 @@ function nameOf({ title, edits: [first] }: Entry): string {
 export class PatchesSection extends Section {
   private readonly part = this.addPart();
   private readonly unfolded = new WeakSet<Entry>();
-  private readonly clear = new ToolbarButton({
-    icon: clearIcon,
-    tooltip: 'Clear the list; the cells stay as they are',
-    onClick: () => this.attempt(() => this.controller?.log.clear())
-  });
+  private readonly clear = iconButton(clearIcon, 'Clear the list; the cells stay as they are', () =>
+    this.attempt(() => this.controller?.log.clear())
+  );
   private newest: Entry | undefined;
 
   constructor() {

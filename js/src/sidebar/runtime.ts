@@ -1,12 +1,12 @@
 /** The section with the kernel's accelerator and versions. */
 
-import { refreshIcon, ToolbarButton } from '@jupyterlab/ui-components';
+import { refreshIcon } from '@jupyterlab/ui-components';
 
 import { copy } from '../clipboard';
 import { type Child, element, paragraph, prose } from '../dom';
 import type { Runtime } from '../kernel-state';
 import { commandView } from '../view';
-import { Section } from './section';
+import { iconButton, Section } from './section';
 
 /** The other rows, and what follows a version, are folded away. */
 const MAIN_ROWS = ['Accelerator', 'TPU', 'TensorFlow', 'Keras'];
@@ -19,11 +19,7 @@ function factsView(rows: Runtime['rows']): HTMLElement {
 
 export class RuntimeSection extends Section {
   private readonly part = this.addPart();
-  private readonly refresh = new ToolbarButton({
-    icon: refreshIcon,
-    tooltip: 'Ask the kernel again',
-    onClick: () => this.controller?.state.update()
-  });
+  private readonly refresh = iconButton(refreshIcon, 'Ask the kernel again', () => this.controller?.state.update());
 
   constructor() {
     super('Runtime');

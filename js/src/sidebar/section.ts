@@ -1,6 +1,6 @@
 /** What the sidebar's three sections have in common. */
 
-import { PanelWithToolbar } from '@jupyterlab/ui-components';
+import { type LabIcon, PanelWithToolbar, ToolbarButton } from '@jupyterlab/ui-components';
 import { Widget } from '@lumino/widgets';
 
 import type { Controller } from '../controller';
@@ -23,6 +23,11 @@ export class Part extends Widget {
       keepingFocus(this.node, () => this.node.replaceChildren(...view().filter(child => child !== false)));
     }
   }
+}
+
+export function iconButton(icon: LabIcon, tooltip: string, onClick: () => void): ToolbarButton {
+  // JupyterLab 4.1 does not pass the tooltip on to screen readers; `dataset` is its way to set attributes.
+  return new ToolbarButton({ icon, tooltip, onClick, dataset: { 'aria-label': tooltip } });
 }
 
 export abstract class Section extends PanelWithToolbar {

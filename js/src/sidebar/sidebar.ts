@@ -84,6 +84,11 @@ export class Sidebar extends SidePanel {
   }
 
   protected override onAfterShow(): void {
+    // JupyterLab 4.1 stores the sections of a closed sidebar as collapsed, and restores them so.
+    if (this.sections.every(section => section.isHidden)) {
+      this.sections.forEach((_, index) => this.accordion?.expand(index));
+      this.accordion?.setRelativeSizes(SHARES);
+    }
     this.watch(true);
   }
 
