@@ -273,6 +273,8 @@ def test_a_muted_rule_stops_no_cell_of_the_first_run_all(tab, sidebar, server):
     sidebar.show()
     sidebar.button("Run anyway").click()
     tab.expect(tab.cell(1)).to_contain_text("ValueError")
+    # The blocked card has the same title, and until the new one is listed there is nothing to mute.
+    tab.expect(sidebar.button("Run anyway")).to_have_count(0)
     tab.expect(sidebar.problems).to_contain_text(["SGD no longer takes lr"])
     tab.command("tfnb:mute-rule")
     sidebar.expect_count(0)
