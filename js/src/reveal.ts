@@ -8,9 +8,9 @@ import type { Cause } from './card';
 import { findCell, textOf } from './cells';
 import { Refusal } from './refusal';
 
-/** Without a line, the cell only becomes the active one. */
 export type Place = Pick<Cause, 'cell'> & Partial<Cause>;
 
+/** Without a line, the cell only becomes the active one. */
 export async function reveal(panel: NotebookPanel, place: Place): Promise<void> {
   const notebook = panel.content;
   const cell = findCell(notebook, place.cell);

@@ -47,6 +47,10 @@ class LibraryFrame(NamedTuple):
     function: str
     file: str
 
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
+
 
 @dataclass(frozen=True)
 class Failure:

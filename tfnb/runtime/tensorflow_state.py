@@ -29,10 +29,6 @@ def is_tpu_initialized() -> bool:
     return bool(systems and systems())
 
 
-def is_connected_to_cluster() -> bool:
-    return any("/job:localhost" not in device.name for device in getattr(_context(), "_logical_devices", None) or ())
-
-
 def count_devices(kind: str) -> int | None:
     """None before TensorFlow is imported. Starts no runtime, but a later `CUDA_VISIBLE_DEVICES` has no effect."""
     config = loaded("tensorflow", "config")

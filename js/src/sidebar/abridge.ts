@@ -40,9 +40,9 @@ function abridgePair(removed: DiffRow, added: DiffRow): DiffRow[] {
     const text = left.join('').trim();
     return text.length > 2 ? '…' : text;
   };
-  return [removed, added].map(row => {
-    const all = tokens(row);
+  const shorten = (row: DiffRow, all: string[]) => {
     const stop = all.length - end;
     return { ...row, text: gap(all.slice(0, start)) + all.slice(start, stop).join('') + gap(all.slice(stop)) };
-  });
+  };
+  return [shorten(removed, old), shorten(added, fixed)];
 }

@@ -64,10 +64,10 @@ def _fed(context: Context, feed: Feed) -> list[_Row]:
 
 def _under_construction(context: Context) -> list[_Row]:
     for layers, model in context.chains:
-        if layers and any(context.is_failing(layer.joined_by(model)) for layer in layers):
+        if joining := [layer for layer in layers if context.is_failing(layer.joined_by(model))]:
             start = context.facts.input_shape(Model(model, len(context.program.values))) if model else None
             rows, own = _source_rows(context, layers, start), [layer for layer in layers if not is_input(layer.made)]
-            failing = [row for row, layer in zip(rows, own, strict=True) if context.is_failing(layer.joined_by(model))]
+            failing = [row for row, layer in zip(rows, own, strict=True) if layer in joining]
             # A list is joined in one call, so there only the message tells the layer.
             called = context.failure and context.failure.found(
                 r"when calling (\w+)\.call|layer ['\"]([a-z_\d]+?)(_\d+)?['\"]"

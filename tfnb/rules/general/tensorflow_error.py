@@ -67,24 +67,24 @@ def check(context: Context) -> Iterator[Problem]:
 
 def _is_raised_by_family(failure: Failure) -> bool:
     """Keras drops its inner frames, so an error of a layer may seem to end in the person's own code."""
-    passes = any(frame.module.partition(".")[0] in _FAMILY for frame in failure.library)
+    passes = any(frame.package in _FAMILY for frame in failure.library)
     return passes and (not failure.ends_in_own_code or failure.says(_WRAPPED))
 
 
 def _calling_package(failure: Failure) -> str | None:
     """The installed package that the person's code called, and that called TensorFlow in its turn."""
     for frame in failure.library:
-        package = frame.module.partition(".")[0]
-        if package in _FAMILY:
+        if frame.package in _FAMILY:
             break
-        if "-packages" in frame.file and package not in _BYSTANDERS:
-            return package
+        if "-packages" in frame.file and frame.package not in _BYSTANDERS:
+            return frame.package
     return None
 
 
 def _split(sentences: str) -> tuple[str, str]:
-    end = re.search(r"(?<=[\w)\]`'\"])\. (?=[A-Z])", sentences[: _LONGEST_TITLE + 3])
-    if end or len(sentences) <= _LONGEST_TITLE:
-        return (sentences[: end.start()], sentences[end.end() :]) if end else (sentences.rstrip("."), "")
+    if end := re.search(r"(?<=[\w)\]`'\"])\. (?=[A-Z])", sentences[: _LONGEST_TITLE + 3]):
+        return sentences[: end.start()], sentences[end.end() :]
+    if len(sentences) <= _LONGEST_TITLE:
+        return sentences.rstrip("."), ""
     head = sentences[:_LONGEST_TITLE].rpartition(" ")[0]
     return f"{head}…", f"…{sentences[len(head) :].strip()}"

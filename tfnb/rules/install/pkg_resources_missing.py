@@ -34,7 +34,7 @@ def check(context: Context) -> Iterator[Problem]:
     failure, on_disk = context.failure, context.packages.on_disk
     if failure is None or symptoms.absent(failure) != symptoms.Absent("", "pkg_resources"):
         return
-    users = [package for frame in failure.library if (package := frame.module.partition(".")[0]) in FAMILY]
+    users = [frame.package for frame in failure.library if frame.package in FAMILY]
     if not users:
         return
     setuptools, command = on_disk.get("setuptools"), pip(WITH_PKG_RESOURCES)
